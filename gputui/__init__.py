@@ -1,0 +1,33 @@
+"""gputui's Python interface. Only the names in `__all__` are stable; every other module is internal."""
+
+from __future__ import annotations
+
+__version__ = "1.0.0"
+__all__ = [
+    "Device",
+    "Errors",
+    "Event",
+    "GputuiError",
+    "Link",
+    "Mask",
+    "OpenCLDevice",
+    "Process",
+    "Snapshot",
+    "environment",
+    "snapshot",
+]
+
+TYPE_CHECKING = False  # every child process imports this file, so it imports nothing until asked
+if TYPE_CHECKING:
+    from gputui.api import environment, snapshot
+    from gputui.errors import GputuiError
+    from gputui.model import Device, Errors, Event, Link, Mask, OpenCLDevice, Process, Snapshot
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'gputui' has no attribute {name!r}")
+    from importlib import import_module
+
+    home = {"environment": "api", "snapshot": "api", "GputuiError": "errors"}.get(name, "model")
+    return getattr(import_module(f"gputui.{home}"), name)

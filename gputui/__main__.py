@@ -1,0 +1,3 @@
+from gputui.cli.main import main
+
+main()

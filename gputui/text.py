@@ -1,0 +1,28 @@
+"""Text from users, processes, drivers and other hosts, made harmless."""
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """One line with no control character, direction override or undecodable byte."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+def valid_name(text: str | None) -> str | None:
+    """A name from firmware or a driver, or None if it is empty or garbage."""
+    name = (text or "").strip(" \t\r\n\0")
+    if not name.isprintable() or "\ufffd" in name or not any(char.isalnum() for char in name):
+        return None
+    return " ".join(name.split())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def listed(words: Iterable[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    *rest, last = words
+    return f"{', '.join(rest)} and {last}" if rest else last
