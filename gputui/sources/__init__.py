@@ -1,0 +1,1 @@
+"""Facts from the kernel and the drivers. Nothing here knows about screens or stored state."""

@@ -1,0 +1,47 @@
+"""Intel cards under i915. It has no busy file and no watts: both are worked out from counters."""
+
+from gputui.sources import sysfs
+from gputui.sources.drivers import base
+from gputui.sources.hwmon import Rate
+from gputui.sources.pci import Values
+
+THROTTLE_FILES = {
+    "power": ("pl1", "pl2", "pl4"),
+    "thermal": ("thermal", "prochot", "ratl", "vr_thermalert"),
+    "current": ("vr_tdc",),
+}
+
+
+class Reader(base.Reader):
+    lists_processes = True
+
+    def files(self) -> tuple[str, str, str]:
+        """The clock, the idle counter, and the start of each throttle reason's name."""
+        card = f"{self.path}/drm/{next(iter(sysfs.entries(f'{self.path}/drm', 'card')), 'card0')}"
+        return f"{card}/gt_act_freq_mhz", f"{card}/gt/gt0/rc6_residency_ms", f"{card}/gt/gt0/throttle_reason_"
+
+    def open(self) -> None:
+        super().open()
+        self._clock_file, self._idle_file, self._throttle_prefix = self.files()
+        self._joules, self._idle_ms = Rate(), Rate()
+
+    def read_slow(self) -> Values:
+        values = super().read_slow()
+        values["details"]["Load is"] = "time awake, which overstates it"
+        return values
+
+    def read(self) -> Values:
+        # Some cards have only the package's counter, and some leave the card's at 0.
+        joules = self.hwmon.number("energy1_input", 1e6) or self.hwmon.number("energy2_input", 1e6)
+        watts = self._joules.per_second(joules)
+        idle_ms = self._idle_ms.per_second(sysfs.read_int(self._idle_file) or None)  # 0: it never idles, RC6 is off
+        return super().read() | {
+            "power_w": None if watts is None else round(watts, 1),
+            "utilization_percent": None if idle_ms is None else max(0, round(100 - idle_ms / 10)),
+            "core_clock_mhz": sysfs.read_int(self._clock_file),
+            "throttle": [
+                reason
+                for reason, names in THROTTLE_FILES.items()
+                if any(sysfs.read_int(f"{self._throttle_prefix}{name}") for name in names)
+            ],
+        }

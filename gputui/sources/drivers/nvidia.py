@@ -1,0 +1,251 @@
+"""NVIDIA cards, through NVML."""
+
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import pynvml as nvml
+
+from gputui.sources import pci, sysfs
+from gputui.sources.drivers import base
+from gputui.sources.drivers.base import UnreadableError
+from gputui.sources.pci import Card, Values
+from gputui.text import valid_name
+
+MISMATCH = "driver mismatch"
+UNADDRESSED = "nvml"
+LOST_CODES = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
+THROTTLE_BITS = {"power": 0x4, "slowdown": 0x8, "thermal": 0x20 | 0x40, "power-brake": 0x80}  # idle is no fault
+COMPUTE_MODES = {0: "default", 1: "exclusive thread", 2: "prohibited", 3: "exclusive process"}
+MOST_EVENTS_A_ROUND = 32
+LOAD_WINDOW_S = 1.5
+_starting = threading.Lock()
+_started = False
+
+
+def _start() -> None:
+    global _started
+    with _starting:
+        try:
+            if not _started:
+                nvml.nvmlInit()
+                _started = True
+        except nvml.NVMLError as error:
+            raise _start_failure(error.value) from None
+
+
+def _start_failure(code: int) -> UnreadableError:
+    if code == nvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH:
+        module = sysfs.read_text(f"{sysfs.ROOT}/module/nvidia/version") or "unknown"
+        library = None
+        with suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
+            library = re.search(r"libnvidia-ml\.so\.(\d+\.[\d.]+)", maps.read())
+        versions = f"kernel module {module}, library {library[1] if library else 'unknown'}"
+        return UnreadableError("no-driver", f"{MISMATCH}: {versions}; reboot")
+    if code == nvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+        return UnreadableError("ok", "no NVML: libnvidia-ml.so.1 is not installed, so there are no readings")
+    return UnreadableError("ok", f"no NVML: it does not start ({nvml.NVMLError(code)})")
+
+
+def cards_without_sysfs() -> list[Card]:
+    """For Windows, WSL2, Jetson and sandboxes, where only NVML knows the cards."""
+    cards = []
+    with suppress(UnreadableError, nvml.NVMLError):
+        _start()
+        for index in range(nvml.nvmlDeviceGetCount()):
+            card = Card(f"{UNADDRESSED}{index}", None, None, "gpu", "nvidia")
+            with suppress(nvml.NVMLError):
+                bus = nvml.nvmlDeviceGetPciInfo(nvml.nvmlDeviceGetHandleByIndex(index))
+                pci_id = f"{bus.pciDeviceId & 0xFFFF:04x}:{bus.pciDeviceId >> 16:04x}"
+                card = card._replace(id=pci.address_of(bus.domain, bus.bus, bus.device, 0), pci_id=pci_id)
+            cards.append(card)
+    return cards
+
+
+class Reader(base.Reader):
+    starts_slowly = True
+
+    def __init__(self, card: Card) -> None:
+        super().__init__(card)
+        self._events: Any = None
+        self._xids: Values = {}
+        self._failures: list[Any] = []
+        self._loads: dict[int, int] | None = None
+        self._own_node: str | None = None
+
+    def identify(self) -> Values:
+        facts = sysfs.read_pairs(f"/proc/driver/nvidia/gpus/{self.card.id}/information", ":")
+        if facts.get("Device Minor", "").isdecimal():
+            self._own_node = f"/dev/nvidia{facts['Device Minor']}"
+            self.nodes = [self._own_node, *self.nodes]
+        uuid, name = facts.get("GPU UUID", ""), valid_name(facts.get("Model"))
+        return {
+            "vendor": "nvidia",
+            "name": None if name == "Unknown" else name,
+            "uuid": uuid if re.fullmatch("GPU-[0-9a-f-]{36}", uuid) else None,  # question marks until first started
+            "nodes": self.nodes,
+        }
+
+    def is_accessible(self) -> bool:
+        return self._own_node is None or os.access(self._own_node, os.R_OK | os.W_OK)
+
+    def open(self) -> None:
+        _start()
+        try:
+            if self.card.pci_id:
+                self._handle = nvml.nvmlDeviceGetHandleByPciBusId(self.card.id)
+            else:
+                self._handle = nvml.nvmlDeviceGetHandleByIndex(int(self.card.id.removeprefix(UNADDRESSED)))
+        except nvml.NVMLError as error:
+            if error.value == nvml.NVML_ERROR_NO_PERMISSION or not self.is_accessible():
+                raise UnreadableError("ok", "no access: its device node is closed to you", accessible=False) from None
+            raise self._lost(error) from None
+        self._fixed: Values = {}
+
+    def _lost(self, error: Exception) -> UnreadableError:
+        return UnreadableError("lost", f"lost: NVML says {str(error).lower()}", errors=self._xids)
+
+    def _ask(self, name: str, *arguments: Any) -> Any:
+        """None for what this card, driver or binding does not offer."""
+        try:
+            return getattr(nvml, f"nvmlDeviceGet{name}")(self._handle, *arguments)
+        except nvml.NVMLError as error:
+            if error.value in LOST_CODES:
+                raise self._lost(error) from None
+            self._failures.append(error)
+        except (AttributeError, UnicodeDecodeError):
+            pass
+        return None
+
+    def _listen_for_xids(self) -> None:
+        """A set for each card, so that a hung card cannot silence the others' events."""
+        with suppress(nvml.NVMLError):
+            if self._events is not None:
+                events, self._events = self._events, None
+                nvml.nvmlEventSetFree(events)
+            self._events = nvml.nvmlEventSetCreate()
+            nvml.nvmlDeviceRegisterEvents(self._handle, nvml.nvmlEventTypeXidCriticalError, self._events)
+            self._xids.setdefault("xid_count", 0)
+
+    def _collect_xids(self) -> None:
+        with suppress(nvml.NVMLError):  # a timeout, once there are no more
+            for _ in range(MOST_EVENTS_A_ROUND if self._xids else 0):
+                xid = nvml.nvmlEventSetWait_v2(self._events, 0).eventData
+                self._xids = {"last_xid": xid, "xid_count": self._xids["xid_count"] + 1}
+
+    def _fixed_facts(self) -> Values:
+        values = {"name": valid_name(self._ask("Name")), "uuid": valid_name(self._ask("UUID"))}
+        if self._own_node is None and os.path.exists(node := f"/dev/nvidia{self._ask('MinorNumber')}"):
+            values["nodes"] = [node, *self.nodes]
+        default_limit_mw = self._ask("PowerManagementDefaultLimit")
+        values["details"] = {
+            "NVML index": self._ask("Index"),
+            "VBIOS": valid_name(self._ask("VbiosVersion")),
+            "Default power limit": default_limit_mw and f"{default_limit_mw / 1000:.0f} W",
+        }
+        with suppress(nvml.NVMLError, UnicodeDecodeError):
+            values["details"]["Driver version"] = nvml.nvmlSystemGetDriverVersion()
+        remaps = self._ask("RemappedRows")
+        if remaps:
+            values["details"]["Row remaps"] = "failed" if remaps[3] else "pending" if remaps[2] else sum(remaps[:2])
+        return values | {
+            "temperature_limit_c": self._ask("TemperatureThreshold", nvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
+            "memory_temperature_limit_c": self._ask("TemperatureThreshold", nvml.NVML_TEMPERATURE_THRESHOLD_MEM_MAX),
+        }
+
+    def read_slow(self) -> Values:
+        if not self._fixed:
+            self._listen_for_xids()
+            self._fixed = self._fixed_facts()
+        self._collect_xids()
+        self._loads = None
+        mig = self._ask("MigMode")
+        self._is_split = bool(mig and mig[0])
+        persistence = self._ask("PersistenceMode")
+        values = self._fixed | {
+            "power_limit_w": _watts(self._ask("EnforcedPowerLimit")),
+            "display": bool(self._ask("DisplayActive")),
+            "instances": self._instances() if self._is_split else [],
+            "errors": {
+                "ecc_corrected": self._ask(
+                    "TotalEccErrors", nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, nvml.NVML_VOLATILE_ECC
+                ),
+                "ecc_uncorrected": self._ask(
+                    "TotalEccErrors", nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
+                ),
+                "pcie_replays": self._ask("PcieReplayCounter"),
+            },
+            "details": self._fixed["details"]
+            | {
+                "Compute mode": COMPUTE_MODES.get(self._ask("ComputeMode")),
+                "Persistence mode": None if persistence is None else "on" if persistence else "off",
+                "MIG": "on" if self._is_split else None,
+            },
+        }
+        link = {
+            "generation": self._ask("CurrPcieLinkGeneration"),
+            "width": self._ask("CurrPcieLinkWidth"),
+            "max_generation": self._ask("MaxPcieLinkGeneration"),
+            "max_width": self._ask("MaxPcieLinkWidth"),
+        }
+        return values | {"link": link}
+
+    def _instances(self) -> list[str]:
+        uuids = []
+        for index in range(self._ask("MaxMigDeviceCount") or 0):
+            with suppress(nvml.NVMLError):
+                uuids.append(nvml.nvmlDeviceGetUUID(nvml.nvmlDeviceGetMigDeviceHandleByIndex(self._handle, index)))
+        return uuids
+
+    def read(self) -> Values:
+        self._collect_xids()
+        self._failures = []
+        temperature_c = self._ask("Temperature", nvml.NVML_TEMPERATURE_GPU)
+        load = self._ask("UtilizationRates")
+        power_w = _watts(self._ask("PowerUsage"))
+        if [error.value for error in self._failures] == [nvml.NVML_ERROR_UNKNOWN] * 3:
+            raise self._lost(self._failures[0])  # more calls on a dead card have crashed the library
+        # Version 1 counts the driver's reserve as used; nvidia-smi does not.
+        memory = self._ask("MemoryInfo", nvml.nvmlMemory_v2) or self._ask("MemoryInfo")
+        reasons = self._ask("CurrentClocksEventReasons")
+        if reasons is None:
+            reasons = self._ask("CurrentClocksThrottleReasons") or 0
+        fields = self._ask("FieldValues", [nvml.NVML_FI_DEV_MEMORY_TEMP])
+        return self._processes() | {
+            "temperature_c": temperature_c,
+            "memory_temperature_c": (fields[0].value.uiVal or None) if fields and not fields[0].nvmlReturn else None,
+            "utilization_percent": load and load.gpu,
+            "memory_used_bytes": memory and memory.used,
+            "memory_total_bytes": memory and memory.total,
+            "memory_reserved_bytes": getattr(memory, "reserved", None),
+            "power_w": power_w,
+            "core_clock_mhz": self._ask("ClockInfo", nvml.NVML_CLOCK_GRAPHICS),
+            "memory_clock_mhz": self._ask("ClockInfo", nvml.NVML_CLOCK_MEM),
+            "fan_percent": self._ask("FanSpeed"),
+            "throttle": [reason for reason, bits in THROTTLE_BITS.items() if reasons & bits],
+            "errors": self._xids,
+        }
+
+    def _processes(self) -> Values:
+        lists = {kind: self._ask(f"{kind.title()}RunningProcesses") for kind in ("graphics", "compute")}
+        found = {
+            entry.pid: {"pid": entry.pid, "memory_bytes": entry.usedGpuMemory, "kind": kind}
+            for kind, entries in lists.items()
+            for entry in entries or ()
+        }
+        if found and self._loads is None:  # 3 ms a call, so it follows the slow readings
+            samples = self._ask("ProcessUtilization", int((time.time() - LOAD_WINDOW_S) * 1e6)) or ()
+            self._loads = {sample.pid: sample.smUtil for sample in samples if sample.pid and sample.smUtil <= 100}
+        for pid, process in found.items():
+            process["utilization_percent"] = self._loads.get(pid, 0) if self._loads else None
+        return {
+            "processes": list(found.values()),
+            "processes_readable": lists["compute"] is not None and not self._is_split,
+        }
+
+
+def _watts(milliwatts: int | None) -> float | None:
+    return None if milliwatts is None else round(milliwatts / 1000, 1)

@@ -1,0 +1,147 @@
+"""Processes on a card, from the DRM statistics in /proc/PID/fdinfo."""
+
+import os
+import threading
+import time
+from typing import NamedTuple
+
+from gputui.sources import sysfs
+from gputui.sources.pci import Values
+
+PROC = "/proc"
+FULL_SCAN_S = 5  # listing every descriptor of every process is the costly part
+YOUNG_S = 10  # a new process is looked at each time, since that is when it opens its GPU
+NOTEWORTHY_BYTES = 2**20  # merely opening a node allocates a little
+COMPUTE_ENGINES = ("compute", "ccs")
+_SCALES = {"KiB": 2**10, "MiB": 2**20}
+
+
+class Client(NamedTuple):
+    address: str | None
+    id: str
+    memory_bytes: int | None
+    busy: dict[str, int]  # nanoseconds or cycles, by engine
+    elapsed_cycles: dict[str, int]  # xe's clock for the same engines
+    capacity: dict[str, int]
+
+
+def parse(text: str) -> Client | None:
+    pairs = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in text.splitlines())}
+    if "drm-client-id" not in pairs:
+        return None
+
+    def numbers(prefix: str) -> dict[str, int]:
+        words = ((key.removeprefix(prefix), value.split()) for key, value in pairs.items() if key.startswith(prefix))
+        return {key: int(w[0]) * _SCALES.get(w[-1], 1) for key, w in words if w and w[0].isdecimal() and len(w[0]) < 21}
+
+    regions = numbers("drm-resident-") or numbers("drm-memory-") or numbers("drm-total-")
+    regions = {name: size for name, size in regions.items() if not name.startswith("cycles-")}
+    on_card = [size for name, size in regions.items() if name.startswith(("vram", "local"))]
+    engines = {name: ns for name, ns in numbers("drm-engine-").items() if not name.startswith("capacity-")}
+    return Client(
+        pairs.get("drm-pdev"),
+        pairs["drm-client-id"],
+        sum(on_card or regions.values()) if regions else None,
+        engines or numbers("drm-cycles-"),
+        {} if engines else numbers("drm-total-cycles-"),
+        numbers("drm-engine-capacity-"),
+    )
+
+
+class OpenNodes:
+    """Which descriptors point at DRM nodes. Shared by all cards; it reads links only, so no card can block it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._scanned_at = self._fully_scanned_at = -float("inf")
+        self._first_seen: dict[str, float] = {}
+        self._descriptors: dict[str, list[tuple[str, str]]] = {}
+
+    def on(self, nodes: list[str]) -> list[tuple[str, str]]:
+        with self._lock:
+            if time.monotonic() - self._scanned_at > 0.05:
+                self._scan()
+            return [(pid, fd) for pid, opened in self._descriptors.items() for fd, node in opened if node in nodes]
+
+    def _scan(self) -> None:
+        now = time.monotonic()
+        born = now if self._first_seen else -float("inf")
+        self._first_seen = {pid: self._first_seen.get(pid, born) for pid in sysfs.entries(PROC) if pid.isdecimal()}
+        everything = now - self._fully_scanned_at > FULL_SCAN_S
+        self._descriptors = {
+            pid: _drm_descriptors(pid) if everything or now - seen < YOUNG_S else self._descriptors.get(pid, [])
+            for pid, seen in self._first_seen.items()
+        }
+        self._scanned_at = time.monotonic()
+        if everything:
+            self._fully_scanned_at = now
+
+
+def _drm_descriptors(pid: str) -> list[tuple[str, str]]:
+    found = []
+    for fd in sysfs.entries(f"{PROC}/{pid}/fd"):
+        try:
+            if (target := os.readlink(f"{PROC}/{pid}/fd/{fd}")).startswith("/dev/dri/"):
+                found.append((fd, target))
+        except OSError:
+            continue
+    return found
+
+
+_open_nodes = OpenNodes()
+
+
+class Clients:
+    """One card's processes, with the load of each since the last call."""
+
+    def __init__(self, address: str, nodes: list[str], open_nodes: OpenNodes = _open_nodes) -> None:
+        self._address, self._nodes, self._open_nodes = address, nodes, open_nodes
+        self._earlier: dict[str, Client] = {}
+        self._earlier_ns = 0
+
+    def processes(self) -> list[Values]:
+        now_ns = time.monotonic_ns()
+        clients: dict[str, Client] = {}
+        by_pid: dict[int, Values] = {}
+        for pid, fd in self._open_nodes.on(self._nodes):
+            client = parse(sysfs.read_text(f"{PROC}/{pid}/fdinfo/{fd}") or "")
+            if client is None or client.id in clients or client.address not in (None, self._address):
+                continue  # duplicated and inherited descriptors repeat a client
+            earlier = self._earlier.get(client.id)
+            if earlier:  # a counter may step back for a moment
+                client.busy.update({e: max(busy, client.busy.get(e, 0)) for e, busy in earlier.busy.items()})
+            clients[client.id] = client
+            if any(client.busy.values()) or (client.memory_bytes or 0) >= NOTEWORTHY_BYTES:
+                load = _load_percent(earlier, client, now_ns - self._earlier_ns) if earlier else None
+                _add(by_pid.setdefault(int(pid), {"pid": int(pid), "kind": "graphics"}), client, load)
+        self._earlier, self._earlier_ns = clients, now_ns
+        return list(by_pid.values())
+
+
+def _load_percent(earlier: Client, client: Client, elapsed_ns: int) -> float:
+    """That of its busiest engine."""
+    shares = [0.0]
+    for engine, busy in client.busy.items():
+        cycles = client.elapsed_cycles.get(engine, 0) - earlier.elapsed_cycles.get(engine, 0)
+        if (elapsed := cycles if client.elapsed_cycles else elapsed_ns) > 0:
+            shares.append((busy - earlier.busy.get(engine, 0)) / elapsed / (client.capacity.get(engine) or 1))
+    return 100 * max(shares)
+
+
+def _add(process: Values, client: Client, load_percent: float | None) -> None:
+    if client.memory_bytes is not None:
+        process["memory_bytes"] = process.get("memory_bytes", 0) + client.memory_bytes
+    if load_percent is not None:
+        process["utilization_percent"] = min(100, round(process.get("utilization_percent", 0) + load_percent, 1))
+    if any(client.busy.get(engine) for engine in COMPUTE_ENGINES):
+        process["kind"] = "compute"
+
+
+def is_offered(nodes: list[str]) -> bool:
+    """Whether a client of these nodes would show. The statistics took their present form in Linux 5.19."""
+    import re
+    import stat
+
+    release = re.findall(r"\d+", sysfs.read_text(f"{PROC}/sys/kernel/osrelease") or "")
+    is_device = any(os.path.exists(node) and stat.S_ISCHR(os.stat(node).st_mode) for node in nodes)
+    return is_device and tuple(map(int, release[:2])) >= (5, 19)

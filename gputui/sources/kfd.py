@@ -1,0 +1,50 @@
+"""ROCm's view of AMD cards, from /sys/class/kfd. Reading it touches no card."""
+
+from typing import NamedTuple
+
+from gputui.sources import pci, sysfs
+from gputui.sources.pci import Values
+
+
+class Node(NamedTuple):
+    address: str
+    gpu_id: int | None
+    render_node: str
+    uuid: str | None
+    gfx_version: int
+
+
+def _folder() -> str:
+    return f"{sysfs.ROOT}/class/kfd/kfd"
+
+
+def nodes() -> list[Node]:
+    """GPU nodes in ROCm's order. A partitioned card has several."""
+    found = []
+    for name in sysfs.entries(f"{_folder()}/topology/nodes"):
+        path = f"{_folder()}/topology/nodes/{name}"
+        facts = {key: int(value) for key, value in sysfs.read_pairs(f"{path}/properties").items() if value.isdecimal()}
+        if not facts.get("simd_count"):
+            continue
+        domain, location = facts.get("domain", 0), facts.get("location_id", 0)
+        address = pci.address_of(domain, location >> 8, location >> 3 & 31, location & 7)
+        if sysfs.link_name(f"{pci.devices_folder()}/{address}/driver") != "amdgpu":
+            address = f"{address[:-1]}0"  # a partition's number stands in the function bits
+        uuid = f"GPU-{facts['unique_id']:016x}" if facts.get("unique_id") else None
+        render_node = f"/dev/dri/renderD{facts.get('drm_render_minor')}"
+        found.append(
+            Node(address, sysfs.read_int(f"{path}/gpu_id"), render_node, uuid, facts.get("gfx_target_version", 0))
+        )
+    return found
+
+
+def processes(gpu_ids: set[int]) -> list[Values]:
+    """Every ROCm process has a memory file for every GPU, so only a queue or a non-zero value counts."""
+    found = []
+    for pid in filter(str.isdecimal, sysfs.entries(f"{_folder()}/proc")):
+        path = f"{_folder()}/proc/{pid}"
+        memory_bytes = sum(sysfs.read_int(f"{path}/vram_{gpu_id}") or 0 for gpu_id in gpu_ids)
+        queues = (sysfs.read_int(f"{path}/queues/{queue}/gpuid") for queue in sysfs.entries(f"{path}/queues"))
+        if memory_bytes or any(gpu_id in gpu_ids for gpu_id in queues):
+            found.append({"pid": int(pid), "memory_bytes": memory_bytes, "kind": "compute"})
+    return found

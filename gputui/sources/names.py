@@ -1,0 +1,38 @@
+"""A name for a card that no driver names."""
+
+from functools import cache
+
+from gputui.sources import sysfs
+from gputui.text import valid_name
+
+PCI_IDS = ("/usr/share/hwdata/pci.ids", "/usr/share/misc/pci.ids", "/usr/share/pci.ids")
+AMDGPU_IDS = "/usr/share/libdrm/amdgpu.ids"
+LARGEST_CATALOG_BYTES = 2**23
+MAKERS = {"10de": "NVIDIA", "1002": "AMD", "8086": "Intel", "1a03": "ASPEED", "102b": "Matrox", "1af4": "Virtio"}
+
+
+@cache
+def catalog_name(pci_id: str) -> str:
+    vendor, device = pci_id.split(":")
+    maker = MAKERS.get(vendor, "")
+    return f"{maker} {_from_pci_ids(vendor, device) or f'GPU {pci_id}'}".strip()
+
+
+def _from_pci_ids(vendor: str, device: str) -> str | None:
+    import re
+
+    for path in PCI_IDS:
+        catalog = sysfs.read_bytes(path, LARGEST_CATALOG_BYTES) or b""
+        start = catalog.find(f"\n{vendor}  ".encode())
+        entry = re.compile(rf"\n(?:\t{device}  (.*)|[0-9a-f])".encode()).search(catalog, start + 1)
+        if start >= 0 and entry and entry[1]:
+            text = entry[1].decode(errors="replace")
+            return valid_name(text.partition("[")[2].partition("]")[0] or text)  # "chip [product]"
+    return None
+
+
+@cache
+def amd_marketing_name(pci_id: str, revision: int) -> str | None:
+    """One chip is sold under several names, which the revision tells apart."""
+    catalog = sysfs.read_text(AMDGPU_IDS, LARGEST_CATALOG_BYTES) or ""
+    return valid_name(catalog.partition(f"\n{pci_id[5:].upper()},\t{revision:02X},\t")[2].partition("\n")[0])

@@ -1,0 +1,63 @@
+"""Which OpenCL drivers are installed, and how to load only some of them."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from gputui.sources import sysfs
+
+VENDORS_FOLDER = "/etc/OpenCL/vendors"
+LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
+# Only a first guess at whom a library serves, by its name; a probe has the last word.
+NAME_HINTS = {"nvidia": ("nvidia",), "amdocl": ("amd",), "igdrcl": ("intel",), "rusticl": ("amd", "intel", "nvidia")}
+NAME_HINTS |= {"mesaopencl": ("amd",)}
+
+
+class Driver(NamedTuple):
+    library: str | None  # None where the system keeps no list, and all drivers load together
+    origin: str  # its .icd file, or the variable that names it
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.library or "OpenCL")
+
+    @property
+    def vendors(self) -> tuple[str, ...]:
+        return next((vendors for hint, vendors in NAME_HINTS.items() if hint in self.name.lower()), ())
+
+    @property
+    def is_rusticl(self) -> bool:
+        return "rusticl" in self.name.lower()
+
+
+def installed(env: Mapping[str, str]) -> list[Driver]:
+    """Every driver that some loader would load. Loaders differ in which of these they read."""
+    if sys.platform != "linux":
+        return [Driver(None, "the system")]
+    named = [Driver(name, "OCL_ICD_FILENAMES") for name in env.get("OCL_ICD_FILENAMES", "").split(":") if name]
+    place = env.get("OCL_ICD_VENDORS") or env.get("OPENCL_VENDOR_PATH") or VENDORS_FOLDER
+    if os.path.isdir(place):
+        filed = [_from_file(f"{place}/{name}") for name in sorted(sysfs.entries(place)) if name.endswith(".icd")]
+    elif place.endswith(".icd"):
+        filed = [_from_file(place if "/" in place else f"{VENDORS_FOLDER}/{place}")]
+    else:
+        filed = [Driver(place, "OCL_ICD_VENDORS")] if ".so" in place else []
+    unique: dict[str, Driver] = {}
+    for driver in filed + named:
+        unique.setdefault(driver.library or driver.origin, driver)
+    return list(unique.values())
+
+
+def _from_file(path: str) -> Driver:
+    return Driver((sysfs.read_text(path) or "").partition("\n")[0].strip(), path)
+
+
+def restricted(env: Mapping[str, str], drivers: Iterable[Driver], folder: str) -> dict[str, str]:
+    """Fills `folder` so that every kind of loader loads just these drivers, and returns the environment for it."""
+    for number, driver in enumerate(drivers):
+        if driver.library is None:
+            return dict(env)
+        with open(f"{folder}/{number}.icd", "w") as file:
+            file.write(f"{driver.library}\n")
+    return {name: value for name, value in env.items() if name not in LOADER_VARIABLES} | {"OCL_ICD_VENDORS": folder}

@@ -1,0 +1,88 @@
+"""OpenCL through ctypes, for two things that pyopencl cannot do: the identity queries, and the system's own loader."""
+
+import ctypes
+import struct
+import sys
+from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
+from typing import Any
+
+from gputui.sources.pci import VENDORS, Values, address_of
+from gputui.text import valid_name
+
+SYSTEM_LOADERS = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
+PLATFORM_NAME, DEVICE_TYPE, VENDOR_ID, DEVICE_NAME = 0x0902, 0x1000, 0x1001, 0x102B
+UUID_KHR, PCI_BUS_INFO_KHR = 0x106A, 0x410F
+BUS_NV, SLOT_NV, DOMAIN_NV = 0x4008, 0x4009, 0x400A
+TOPOLOGY_AMD, BOARD_NAME_AMD = 0x4037, 0x4038
+TYPE_CPU, TYPE_GPU, TYPE_ALL = 2, 4, 0xFFFFFFFF
+
+
+class Loader:
+    def __init__(self, library: str) -> None:
+        self._cl = ctypes.CDLL(library)
+
+    @classmethod
+    def of_system(cls) -> "Loader":
+        return cls(SYSTEM_LOADERS.get(sys.platform, "libOpenCL.so.1"))
+
+    @classmethod
+    def of_pyopencl(cls) -> "Loader":
+        """The wheel links a private loader; a symbol looked up in the extension is found in it."""
+        import pyopencl._cl
+
+        return cls(pyopencl._cl.__file__) if sys.platform == "linux" else cls.of_system()
+
+    def platforms(self) -> list[int]:
+        return _handles(self._cl.clGetPlatformIDs)
+
+    def devices(self, platform: int) -> list[int]:
+        return _handles(self._cl.clGetDeviceIDs, c_void_p(platform), c_uint64(TYPE_ALL))
+
+    def platform_name(self, platform: int) -> str:
+        return _text(_info(self._cl.clGetPlatformInfo, platform, PLATFORM_NAME)) or "unnamed"
+
+    def identity(self, device: int) -> Values:
+        def ask(query: int) -> bytes:
+            return _info(self._cl.clGetDeviceInfo, device, query)
+
+        kind = _number(ask(DEVICE_TYPE))
+        vendor = VENDORS.get(f"{_number(ask(VENDOR_ID)):04x}", "other")
+        address = None
+        if kind & TYPE_CPU:
+            pass
+        elif len(khronos := ask(PCI_BUS_INFO_KHR)) == 16:
+            address = address_of(*struct.unpack("4I", khronos))
+        elif vendor == "nvidia" and (bus := ask(BUS_NV)):
+            address = address_of(_number(ask(DOMAIN_NV)), _number(bus), _number(ask(SLOT_NV)), 0)
+        elif vendor == "amd" and len(topology := ask(TOPOLOGY_AMD)) == 24 and _number(topology[:4]) == 1:
+            address = address_of(0, *topology[21:24]).partition(":")[2]  # it gives no domain
+        return {
+            "name": _text(ask(DEVICE_NAME)),
+            "board_name": _text(ask(BOARD_NAME_AMD)) if vendor == "amd" else None,
+            "kind": "cpu" if kind & TYPE_CPU else "gpu" if kind & TYPE_GPU else "accelerator",
+            "vendor": vendor,
+            "address": address,
+            "uuid": ask(UUID_KHR).hex() or None,
+        }
+
+
+def _handles(function: Any, *arguments: Any) -> list[int]:
+    count = c_uint()
+    if function(*arguments, 0, None, byref(count)) or not count.value:
+        return []
+    handles = (c_void_p * count.value)()
+    return [] if function(*arguments, count, handles, None) else list(handles)
+
+
+def _info(function: Any, handle: int, query: int) -> bytes:
+    answer, size = ctypes.create_string_buffer(1024), c_size_t()
+    failed = function(c_void_p(handle), query, c_size_t(len(answer)), answer, byref(size))
+    return b"" if failed else answer.raw[: size.value]
+
+
+def _number(data: bytes) -> int:
+    return int.from_bytes(data, sys.byteorder)
+
+
+def _text(data: bytes) -> str | None:
+    return valid_name(data.partition(b"\0")[0].decode(errors="replace"))

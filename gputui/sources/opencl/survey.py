@@ -1,0 +1,149 @@
+"""Asks OpenCL what it sees, in a child with a deadline."""
+
+import os
+import queue
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gputui import codec
+from gputui.child import Child
+from gputui.model import Device, Kind, OpenCLDevice, Vendor
+from gputui.sources.opencl import icd
+from gputui.text import printable
+from gputui.wire import Message
+
+# numpy's BLAS would start a spinning thread for each core, and pyopencl would keep a cache of its own.
+QUIET_PYOPENCL = {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One device on one platform."""
+
+    platform: str
+    platform_index: int
+    position: int
+    kind: Kind
+    vendor: Vendor
+    name: str | None = None
+    board_name: str | None = None
+    address: str | None = None  # without the domain where the driver gives none
+    uuid: str | None = None
+    entry: OpenCLDevice | None = None
+
+
+@dataclass
+class Survey:
+    drivers: tuple[icd.Driver, ...] = ()  # empty: whatever the loader finds
+    outcome: Literal["ok", "broken", "hung", "crashed"] = "hung"
+    stage: str = "starting"
+    detail: str = ""  # the loader's error, or how the child ended
+    loader: str | None = None
+    platforms: list[str] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+    checking: int | None = None
+    kernel_failures: dict[int, str | None] = field(default_factory=dict)  # by place in `sightings`; None is a pass
+    output: list[str] = field(default_factory=list)
+    elapsed_s: float = 0
+
+    @property
+    def listed(self) -> bool:
+        return self.outcome == "ok" or self.stage in ("listed", "checking")
+
+    @property
+    def trouble(self) -> str | None:
+        name = " and ".join(driver.name for driver in self.drivers) or "loader"
+        verb = {"hung": "hangs", "crashed": "crashes", "broken": "does not load"}.get(self.outcome)
+        return verb and f"OpenCL driver {name} {verb} ({self.detail})"
+
+    def take(self, message: Message) -> None:
+        self.stage = message.get("stage", self.stage)
+        self.loader = message.get("loader", self.loader)
+        self.checking = message.get("checking", self.checking)
+        if "platform" in message:
+            self.platforms.append(message["platform"])
+        if "checked" in message:
+            self.kernel_failures[message["checked"]] = message["failure"]
+        if found := message.get("device"):
+            entry = found | {"library": self.drivers[0].library if len(self.drivers) == 1 else None}
+            self.sightings.append(codec.decode(Sighting, found | {"entry": entry}))
+        if self.stage == "done":
+            self.outcome, self.detail = ("broken", printable(message["error"])) if "error" in message else ("ok", "")
+
+
+def survey(
+    drivers: Sequence[icd.Driver],
+    env: Mapping[str, str],
+    deadline_s: float,
+    *,
+    wrapper: Sequence[str] = (),
+    system_loader: bool = False,
+    facts: bool = False,
+    check_from: int | None = None,
+) -> Survey:
+    """Blocks for at most the deadline; each checked kernel gets one of its own."""
+    import tempfile
+
+    result, began_at = Survey(tuple(drivers)), time.monotonic()
+    if any(driver.library == "" for driver in drivers):
+        return Survey(tuple(drivers), "broken", detail="its .icd file is empty or unreadable")
+    inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+    with tempfile.TemporaryDirectory(prefix="gputui-icd-") as folder:
+        env = icd.restricted(env, drivers, folder) if drivers else dict(env)
+        child = Child(
+            "gputui.sources.opencl.probe", lambda _, m: inbox.put(m), env=env | QUIET_PYOPENCL, wrapper=wrapper
+        )
+        library = drivers[0].library if len(drivers) == 1 else None
+        child.send(library=library, system_loader=system_loader, facts=facts, check_from=check_from)
+        ends_at = began_at + deadline_s
+        try:
+            while result.stage != "done":
+                if (message := inbox.get(timeout=max(0, ends_at - time.monotonic()))) is None:
+                    result.outcome, result.detail = "crashed", child.ending
+                    break
+                result.take(message)
+                if "checking" in message:
+                    ends_at = time.monotonic() + deadline_s
+                elif message.get("stage") == "listed":
+                    result.elapsed_s = time.monotonic() - began_at
+        except queue.Empty:
+            result.detail = f"no answer in {deadline_s:g} s"
+        finally:
+            child.kill()
+    result.output = [printable(line[:300]) for line in list(child.output)[-5:]]
+    return result
+
+
+def owners(sightings: Sequence[Sighting], devices: Sequence[Device]) -> list[Device | None]:
+    """The row that each sighting of one survey belongs to."""
+    found: list[Device | None] = []
+    for sighting in sightings:
+        candidates = _candidates(sighting, devices)
+        if len(candidates) > 1:  # one address in two domains: ROCm lists them in KFD's order
+            from gputui.sources import kfd
+
+            taken = {d.id for s, d in zip(sightings, found, strict=False) if d and s.platform == sighting.platform}
+            order = {node.address: at for at, node in enumerate(kfd.nodes()) if os.path.exists(node.render_node)}
+            candidates = sorted((d for d in candidates if d.id not in taken), key=lambda d: order.get(d.id, len(order)))
+        found.append(candidates[0] if candidates else None)
+    return found
+
+
+def _candidates(sighting: Sighting, devices: Sequence[Device]) -> list[Device]:
+    if sighting.kind == "cpu":
+        return [device for device in devices if device.kind == "cpu"]
+    cards = [device for device in devices if device.kind != "cpu"]
+    if sighting.uuid and (same := [d for d in cards if (d.uuid or "")[4:].replace("-", "") == sighting.uuid]):
+        return same
+    own = [device for device in cards if device.vendor == sighting.vendor]
+    if sighting.address:
+        for address in (sighting.address, f"{sighting.address[:-1]}0"):  # a partition is numbered as a function
+            pool = cards if address.count(":") == 2 else own
+            if same := [d for d in pool if f":{d.pci_address}".endswith(f":{address}")]:
+                return same
+        return []
+    named = [device for device in own if device.pci_address is None and device.name == sighting.name]
+    bound = [device for device in own if device.pci_address and device.driver and device.is_card]
+    return named or (bound if len(bound) == 1 else [])

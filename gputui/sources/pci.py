@@ -1,0 +1,185 @@
+"""Cards on the PCI bus: who they are, where they hang, and the state of their links."""
+
+import os
+from typing import Any, NamedTuple
+
+from gputui.sources import sysfs
+
+Values = dict[str, Any]  # fields of model.Device, in their JSON form
+
+VENDORS = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
+ACCELERATOR_CLASS, DISPLAY_BASE_CLASS, BRIDGE_CLASS = 0x1200, 0x03, 0x0604
+# ASPEED, Matrox, Cirrus, virtio, QEMU, QXL, VMware, VirtualBox, Hyper-V, Amazon, Google, Huawei, XGI, SMI, Parallels
+CONSOLE_VENDORS = set("1a03 102b 1013 1af4 1234 1b36 15ad 80ee 1414 1d0f 1ae0 19e5 18ca 126f 1ab8".split())  # noqa: SIM905
+CONSOLE_MODELS = {"1002:515e", "1002:4752"}  # ES1000 and Rage XL, on old server boards
+ARC_BRIDGES = {"8086:4fa0", "8086:4fa1", "8086:4fa4", "8086:e2ff", "8086:e2f0", "8086:e2f1"}
+# HD 5970, HD 6990, HD 7990, R9 295X2, GTX 690, Titan Z, K10, K80, M10, M60: GPUs behind a switch on the card
+MULTI_GPU_BOARDS = {"1002:689c", "1002:671d", "1002:679b", "1002:67b9", "10de:1188", "10de:1001", "10de:118f"}
+MULTI_GPU_BOARDS |= {"10de:102d", "10de:13bd", "10de:13f2"}
+PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub", "pciback")
+GENERATIONS = {2.5: 1, 5.0: 2, 8.0: 3, 16.0: 4, 32.0: 5, 64.0: 6}
+WIDTHS = (1, 2, 4, 8, 12, 16, 32)
+
+
+class Card(NamedTuple):
+    id: str
+    path: str | None  # None for a card that only its vendor's library knows
+    pci_id: str | None
+    kind: str
+    driver: str | None
+    ports: tuple[str, ...] = ()  # the folders of the bridges above it, from the root down
+    own_ports: int = 0  # how many of those are on the card itself
+
+    @property
+    def passed_through(self) -> bool:
+        return self.driver in PASSTHROUGH_DRIVERS or (self.driver or "").endswith("_vfio_pci")
+
+
+def devices_folder() -> str:
+    return f"{sysfs.ROOT}/bus/pci/devices"
+
+
+def address_key(address: str) -> tuple[int, ...]:
+    return tuple(int(part, 16) for part in address.replace(".", ":").split(":"))
+
+
+def address_of(domain: int, bus: int, device: int, function: int) -> str:
+    return f"{domain:04x}:{bus:02x}:{device:02x}.{function:x}"
+
+
+class Bus:
+    """Reads only values that the kernel caches, so a scan wakes no card and waits for none."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Card | None] = {}
+
+    def scan(self) -> list[Card]:
+        present = sysfs.entries(devices_folder())
+        self._known = {address: self._known[address] for address in present if address in self._known}
+        for address in present:
+            if address not in self._known and (code := sysfs.read_int(f"{devices_folder()}/{address}/class", 16)):
+                self._known[address] = _card(address, code >> 8)
+        cards = (card for card in self._known.values() if card)
+        return [card._replace(driver=sysfs.link_name(f"{card.path}/driver")) for card in cards]
+
+
+def _pci_id(path: str) -> str:
+    return ":".join(f"{sysfs.read_int(f'{path}/{name}', 16) or 0:04x}" for name in ("vendor", "device"))
+
+
+def _card(address: str, class_code: int) -> Card | None:
+    if class_code >> 8 != DISPLAY_BASE_CLASS and class_code != ACCELERATOR_CLASS:
+        return None
+    path = os.path.realpath(f"{devices_folder()}/{address}")
+    pci_id = _pci_id(path)
+    if class_code == ACCELERATOR_CLASS:
+        kind = "accelerator"
+    else:
+        kind = "console" if pci_id[:4] in CONSOLE_VENDORS or pci_id in CONSOLE_MODELS else "gpu"
+    parts = path.split("/")
+    above = [at for at, part in enumerate(parts[:-1]) if part.count(":") == 2 and not part.startswith("pci")]
+    ports = tuple("/".join(parts[: at + 1]) for at in above)
+    return Card(address, path, pci_id, kind, None, ports, _ports_on_card(pci_id, ports))
+
+
+def _ports_on_card(pci_id: str, ports: tuple[str, ...]) -> int:
+    if pci_id in MULTI_GPU_BOARDS and len(ports) >= 3:
+        return 2
+    own = 0
+    for port in reversed(ports[1:]):  # the first is the motherboard's, whoever made it
+        bridge = _pci_id(port)
+        if bridge not in ARC_BRIDGES and not bridge[:4] == pci_id[:4] == "1002":
+            break
+        own += 1
+    return own
+
+
+def identity(card: Card) -> Values:
+    values: Values = {"id": card.id, "kind": card.kind, "driver": card.driver}
+    if card.pci_id:
+        values |= {"pci_address": card.id, "pci_id": card.pci_id, "vendor": VENDORS.get(card.pci_id[:4], "other")}
+    if card.path is None:
+        return values
+    node = sysfs.read_int(f"{card.path}/numa_node")
+    bridges = [os.path.basename(port) for port in card.ports]
+    drm = [name for name in sysfs.entries(f"{card.path}/drm") if name.startswith(("card", "renderD"))]
+    return values | {
+        "numa_node": node if node is not None and node >= 0 else None,
+        "bridges": bridges,
+        "board": bridges[-2] if card.pci_id in MULTI_GPU_BOARDS and card.own_ports else None,
+        "nodes": [f"/dev/dri/{name}" for name in drm]
+        + [f"/dev/accel/{name}" for name in sysfs.entries(f"{card.path}/accel")],
+    }
+
+
+def is_asleep(card: Card) -> bool:
+    return sysfs.read_text(f"{card.path}/power/runtime_status") in ("suspended", "suspending")
+
+
+def sleep_delay_s(card: Card) -> float | None:
+    """How long the card must be left alone to fall asleep; None if it never does."""
+    power = f"{card.path}/power"
+    if sysfs.read_text(f"{power}/control") != "auto" or sysfs.read_int(f"{power}/runtime_suspended_time") == 0:
+        return None
+    delay_ms = sysfs.read_int(f"{power}/autosuspend_delay_ms")
+    return 5.0 if delay_ms is None else delay_ms / 1000 if delay_ms >= 0 else None
+
+
+def is_off_the_bus(card: Card) -> bool:
+    """A healthy virtual function has all ones for its ids too, so the class bytes are compared as well."""
+    return sysfs.read_bytes(f"{card.path}/config", 12) == b"\xff" * 12
+
+
+def drives_display(card: Card) -> bool:
+    for node in sysfs.entries(f"{card.path}/drm", "card"):
+        for connector in sysfs.entries(f"{card.path}/drm/{node}", f"{node}-"):
+            folder = f"{card.path}/drm/{node}/{connector}"
+            if sysfs.read_text(f"{folder}/enabled") == "enabled" and "Writeback" not in connector:
+                return sysfs.read_text(f"{folder}/status") != "disconnected"
+    return False
+
+
+def _generation(path: str) -> int | None:
+    try:
+        return GENERATIONS.get(float((sysfs.read_text(path) or "").partition(" ")[0]))
+    except ValueError:
+        return None
+
+
+def _port_link(path: str) -> Values:
+    now, most = (sysfs.read_int(f"{path}/{name}_link_width") for name in ("current", "max"))
+    return {
+        "generation": _generation(f"{path}/current_link_speed"),
+        "width": now if now in WIDTHS else None,
+        "max_generation": _generation(f"{path}/max_link_speed"),
+        "max_width": most if most in WIDTHS else None,
+    }
+
+
+def links(card: Card) -> Values:
+    """The slot's link is read at the card's outermost port; bridges inside the card report their own."""
+    if card.path is None:
+        return {}
+    chain = [_port_link(path) for path in (*card.ports, card.path)]
+    outermost = len(card.ports) - card.own_ports
+    link = dict(chain[outermost])
+    for limit, now in (("max_generation", "generation"), ("max_width", "width")):
+        slot = chain[outermost - 1][limit] if outermost else None
+        if slot and link[limit] and slot >= (link[now] or 0):  # a hypervisor's port can claim less than is in use
+            link[limit] = min(link[limit], slot)
+    return {"link": link, "bridge_links": dict(zip(map(os.path.basename, card.ports), chain, strict=False))}
+
+
+def error_counters(card: Card) -> Values:
+    """AER totals of the card and of the slot's port, which counts errors at its end of the same link."""
+    paths = (*card.ports[-card.own_ports - 1 :], card.path) if card.path else ()
+
+    def total(*files: tuple[str, str]) -> int | None:
+        counts = [sysfs.read_pairs(f"{path}/aer_dev_{name}").get(key, "") for path in paths for name, key in files]
+        known = [int(number) for number in counts if number.isdecimal()]
+        return sum(known) if known else None
+
+    return {
+        "pcie_correctable": total(("correctable", "TOTAL_ERR_COR")),
+        "pcie_uncorrectable": total(("nonfatal", "TOTAL_ERR_NONFATAL"), ("fatal", "TOTAL_ERR_FATAL")),
+    }

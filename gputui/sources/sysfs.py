@@ -1,0 +1,50 @@
+"""Kernel files. Any of them can be absent, empty or failing, and then its value is unknown."""
+
+import os
+
+ROOT = "/sys"
+
+
+def read_bytes(path: str, size: int = 4096) -> bytes | None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+
+
+def read_text(path: str, size: int = 4096) -> str | None:
+    return (read_bytes(path, size) or b"").decode(errors="replace").strip(" \t\r\n\0") or None
+
+
+def read_int(path: str, base: int = 10) -> int | None:
+    try:
+        return int(read_text(path) or "", base)
+    except ValueError:
+        return None
+
+
+def read_pairs(path: str, separator: str = " ") -> dict[str, str]:
+    """A file of `name value` lines. With a blank as separator the names may hold blanks."""
+    split = str.rpartition if separator == " " else str.partition
+    lines = (split(line.strip(), separator) for line in (read_text(path, 16384) or "").splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def entries(folder: str, prefix: str = "") -> list[str]:
+    """Names in natural order, so that 10 comes after 9."""
+    try:
+        names = [name for name in os.listdir(folder) if name.startswith(prefix)]
+    except OSError:
+        return []
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def link_name(path: str) -> str | None:
+    try:
+        return os.path.basename(os.readlink(path))
+    except OSError:
+        return None
