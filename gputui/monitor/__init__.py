@@ -1,0 +1,1 @@
+"""Turns what the sources say into a stream of snapshots."""

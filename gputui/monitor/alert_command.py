@@ -1,0 +1,69 @@
+"""Runs the user's command for each alert, with the facts in variables."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Full, Queue
+
+from gputui.config import Settings
+from gputui.model import Event, Snapshot
+
+AT_ONCE, MOST_WAITING = 4, 200
+PARTING_S = 1
+
+
+class AlertCommand:
+    """A slow or failing command holds up nothing: it runs in other threads, for a limited time."""
+
+    def __init__(self, settings: Settings, complain: Callable[[str], None]) -> None:
+        self._settings, self._complain = settings, complain
+        self._waiting: Queue[dict[str, str]] = Queue(MOST_WAITING)
+        for _ in range(AT_ONCE if settings.alert_command else 0):
+            threading.Thread(target=self._serve, daemon=True).start()
+
+    def submit(self, snapshot: Snapshot) -> None:
+        for event in snapshot.events if self._settings.alert_command else ():
+            try:
+                self._waiting.put_nowait(_facts(event, snapshot))
+            except Full:
+                self._complain(f"the alert command is {MOST_WAITING} alerts behind; dropped: {event.message}")
+
+    def drain(self) -> None:
+        """Gives the last alerts of a stream that ends a moment to be sent."""
+        waiter = threading.Thread(target=self._waiting.join, daemon=True)
+        waiter.start()
+        waiter.join(PARTING_S)
+
+    def _serve(self) -> None:
+        while True:
+            self._run(self._waiting.get())
+            self._waiting.task_done()
+
+    def _run(self, facts: dict[str, str]) -> None:
+        try:
+            process = subprocess.Popen(
+                self._settings.alert_command,
+                env=os.environ | facts,
+                stdin=subprocess.DEVNULL,
+                stdout=sys.stderr,  # stdout is the recording
+                start_new_session=True,
+            )
+            if status := process.wait(self._settings.alert_command_s):
+                self._complain(f"the alert command ended with status {status}")
+        except OSError as error:
+            self._complain(f"cannot run the alert command {self._settings.alert_command[0]}: {error.strerror}")
+        except subprocess.TimeoutExpired:
+            with suppress(OSError):
+                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+            self._complain(f"the alert command was stopped after {self._settings.alert_command_s:g} s")
+
+
+def _facts(event: Event, snapshot: Snapshot) -> dict[str, str]:
+    facts = {name: getattr(event, name) for name in ("time", "host", "device", "code", "severity", "message")}
+    card = next((device for device in snapshot.devices if device.id == event.device), None)
+    facts |= {name: getattr(card, name, None) for name in ("index", "name", "uuid", "label", "temperature_c")}
+    return {f"GPUTUI_EVENT_{name.upper()}": "" if value is None else str(value) for name, value in facts.items()}

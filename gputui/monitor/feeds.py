@@ -1,0 +1,49 @@
+"""Where a dashboard's snapshots come from. Each feed runs in its own thread and hands them to one callback."""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gputui.config import Settings
+from gputui.model import Snapshot
+from gputui.monitor.alerts import Alerts
+from gputui.monitor.local import Monitor
+
+FIRST_FRAME_PATIENCE_S = 0.25
+
+
+class Update(NamedTuple):
+    feed: "Feed"
+    snapshot: Snapshot
+    lead_in: list[Snapshot] | None = None  # after a jump in time: what came just before, to replace the history
+
+
+class Feed:
+    def caption(self) -> str:
+        """For the title bar, where the readings are not live and real."""
+        return ""
+
+    def start(self, deliver: Callable[[Update], None]) -> None:
+        self.deliver = deliver
+        self.closed = threading.Event()
+        threading.Thread(target=self.run, daemon=True).start()
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        self.closed.set()
+
+
+class LocalFeed(Feed):
+    def __init__(self, settings: Settings) -> None:
+        self.monitor = Monitor(settings)
+
+    def run(self) -> None:
+        alerts = Alerts(self.monitor.settings)
+        self.deliver(Update(self, alerts.annotate(self.monitor.settled(FIRST_FRAME_PATIENCE_S))))
+        for snapshot in self.monitor.snapshots(eager=True):
+            self.deliver(Update(self, alerts.annotate(snapshot)))
+
+    def close(self) -> None:
+        self.monitor.close()

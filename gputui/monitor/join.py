@@ -1,0 +1,71 @@
+"""Joins the sampler's cards with what OpenCL sees, and numbers the rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gputui.model import Device
+from gputui.monitor.sampling import VANISHED
+from gputui.sources import pci, sysfs
+from gputui.text import valid_name
+
+if TYPE_CHECKING:
+    from gputui.sources.opencl.survey import Sighting, Survey
+
+KIND_ORDER = {"gpu": 0, "accelerator": 0, "console": 1, "cpu": 2}
+
+
+def in_order(devices: Sequence[Device]) -> list[Device]:
+    """A card that has vanished comes last, so that the others have the indices that any new command gives them."""
+
+    def place(device: Device) -> tuple[Any, ...]:
+        address = pci.address_key(device.pci_address) if device.pci_address else None
+        return device.problem == VANISHED, KIND_ORDER[device.kind], address is None, address or (), device.id
+
+    return sorted(devices, key=place)
+
+
+def opencl_rows(cards: Sequence[Device], surveys: Sequence["Survey"]) -> tuple[dict[str, dict[str, Any]], list[Device]]:
+    """The fields that OpenCL adds to each row, and rows for the devices that nothing else knows."""
+    from gputui.sources.opencl.survey import owners
+
+    fields: dict[str, dict[str, Any]] = {}
+    extra: list[Device] = []
+    for survey in surveys:
+        taken: set[tuple[str, str]] = set()
+        for sighting, owner in zip(survey.sightings, owners(survey.sightings, [*cards, *extra]), strict=True):
+            if sighting.kind == "cpu":
+                owner = next((device for device in extra if device.kind == "cpu"), None)
+            elif owner and not sighting.address and (owner.id, sighting.platform) in taken:
+                owner = None  # a second card of the same name
+            if owner is None:
+                extra.append(owner := _row_for(sighting, len(extra)))
+            taken.add((owner.id, sighting.platform))
+            joined = fields.setdefault(owner.id, {"opencl": ()})
+            if sighting.entry and all(entry.platform != sighting.platform for entry in joined["opencl"]):
+                joined["opencl"] += (sighting.entry,)
+            if name := _product_name(sighting):
+                joined.setdefault("catalog_name", name)
+    return fields, extra
+
+
+def _product_name(sighting: "Sighting") -> str | None:
+    if sighting.kind == "cpu":
+        return valid_name(sysfs.read_pairs("/proc/cpuinfo", ":").get("model name")) or sighting.name
+    name = sighting.board_name or sighting.name or ""
+    is_chip_name = re.fullmatch(r"gfx\w+(:.*)?", name)
+    return None if is_chip_name else re.sub(r" \((radeonsi|zink|\w+, ).*", "", name) or None
+
+
+def _row_for(sighting: "Sighting", number: int) -> Device:
+    address = sighting.address
+    if address and address.count(":") == 1:
+        address = f"0000:{address}"
+    return Device(
+        id="cpu" if sighting.kind == "cpu" else address or f"opencl{number}",
+        pci_address=address,
+        kind=sighting.kind,
+        vendor=sighting.vendor,
+        name=_product_name(sighting) or sighting.name or "OpenCL device",
+    )
