@@ -1,0 +1,1 @@
+"""Hiding cards: from what gputui starts, or from the whole machine."""

@@ -1,0 +1,73 @@
+"""Setting and lifting masks and labels."""
+
+from collections.abc import Sequence
+
+from gputui import clock, selector, state
+from gputui.errors import GputuiError
+from gputui.model import Device, Mask
+from gputui.text import printable
+
+LONGEST_REASON = 1000
+
+
+def describe(mask: Mask) -> str:
+    kind = "quarantined" if mask.strength == "quarantine" else f"{mask.strength}-masked"
+    scope = " for all users" * (mask.scope == "system")
+    return (
+        f"{kind}{scope}{f' since {mask.since[:10]}' if mask.since else ''}{f': {mask.reason}' if mask.reason else ''}"
+    )
+
+
+def mask(
+    cards: Sequence[Device], devices: Sequence[Device], *, hard: bool, reason: str | None = None, system: bool = False
+) -> dict[str, Mask]:
+    """Masking again never weakens a mask, and keeps its reason unless a new one is given."""
+    if len(reason or "") > LONGEST_REASON:
+        raise GputuiError(f"a reason has at most {LONGEST_REASON} characters")
+    for card in cards:
+        if not card.is_card:
+            raise GputuiError(f"{card.title} is a {card.kind} device; only GPUs and accelerators can be masked")
+    file = state.masks(system=system)
+    earlier = file.by_device(devices)
+    masks = {}
+    for card in cards:
+        old = earlier.get(card.id, Mask("soft"))
+        masks[card.id] = Mask(
+            "hard" if hard or old.hard else "soft",
+            "system" if system else "user",
+            printable(reason).strip() if reason else old.reason,
+            clock.timestamp(),
+        )
+    file.put(dict(masks), devices)
+    return masks
+
+
+def unmask(cards: Sequence[Device], devices: Sequence[Device], *, system: bool = False) -> None:
+    state.masks(system=system).put({card.id: None for card in cards}, devices)
+
+
+def absent(devices: Sequence[Device], *, system: bool) -> list[tuple[state.Identity, Mask]]:
+    return [(card, mask) for card, mask in state.masks(system=system).entries() if not card.find(devices)]
+
+
+def absent_matching(item: str, devices: Sequence[Device], *, system: bool) -> list[state.Identity]:
+    """Masked cards that are not in the machine and that one item of a selector names."""
+    cards = [card for card, _ in absent(devices, system=system)]
+    if item in ("all", "absent"):
+        return cards
+    ghosts = [Device(index=-1, id=card.id, pci_address=card.id, uuid=card.uuid, name=card.name) for card in cards]
+    try:
+        matches = [] if item in selector.GROUPS else selector.match(item, ghosts)
+    except selector.NoMatchError:
+        return []
+    return [card for card, ghost in zip(cards, ghosts, strict=True) if ghost in matches]
+
+
+def forget(cards: Sequence[state.Identity], *, system: bool) -> None:
+    with state.masks(system=system).editing() as entries:
+        entries[:] = [entry for entry in entries if entry[0] not in cards]
+
+
+def label(cards: Sequence[Device], devices: Sequence[Device], name: str) -> None:
+    """An empty name removes the label."""
+    state.labels().put(dict.fromkeys((card.id for card in cards), selector.checked_label(name) or None), devices)

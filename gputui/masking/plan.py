@@ -1,0 +1,132 @@
+"""Which cards a program gets, and how it is kept from the others."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from gputui import selector
+from gputui.config import Settings
+from gputui.errors import GputuiError
+from gputui.masking import masks
+from gputui.masking.variables import variables
+from gputui.model import Device, Snapshot
+from gputui.monitor.local import Monitor
+from gputui.sources import kfd, runtimes
+from gputui.sources.opencl import icd
+from gputui.sources.runtimes import Env
+
+UNUSABLE_STATES = ("lost", "stale", "no-driver", "passthrough")
+
+
+@dataclass(frozen=True)
+class Choice:
+    cards: list[Device]
+    devices: Sequence[Device]
+    named: set[str] = field(default_factory=set)
+    remarks: list[str] = field(default_factory=list)  # what was left out, and why
+
+    def fenced(self, *, isolate: bool = False) -> list[Device]:
+        """The cards whose device nodes the program must not have."""
+        chosen = {card.id for card in self.cards}
+        return [d for d in self.devices if d.is_card and d.id not in chosen and (isolate or d.hard_masked)]
+
+    def variables(self, env: Env, absent: Sequence[Device] = ()) -> dict[str, str]:
+        if sys.platform == "darwin":
+            return {}
+        return variables(self.cards, self.devices, {card.id for card in absent}, runtimes.inherited(env))
+
+
+def choose(snapshot: Snapshot, text: str | None, env: Env, *, force: bool = False) -> Choice:
+    """A group leaves out what cannot be used; a card that was named is refused instead."""
+    if any(device.masked is None for device in snapshot.devices):
+        raise GputuiError(snapshot.notices[0])
+    if text is None and not snapshot.cards:
+        return Choice([], snapshot.devices)
+    selection = selector.select("all" if text is None else text, snapshot.devices)
+    hidden = runtimes.hiding_variables(snapshot.devices, runtimes.inherited(env))
+    cards, remarks = [], []
+    for device in selection.devices:
+        named = device.id in selection.named
+        if not (obstacle := _obstacle(device, hidden.get(device.id), named=named, force=force)):
+            cards.append(device)
+        elif named:
+            raise GputuiError(f"{device.title} {obstacle}")
+        else:
+            remarks.append(f"left out {device.title}, which {obstacle}")
+    if not cards and text is not None:
+        raise GputuiError("\n  ".join([f"no card of {text!r} can be used:", *remarks]))
+    return Choice(cards, snapshot.devices, selection.named, remarks)
+
+
+def _obstacle(device: Device, hiding_variable: str | None, *, named: bool, force: bool) -> str | None:
+    forced = named and force
+    if device.mask and not (forced and device.mask.scope == "user"):
+        hint = " (--force overrides that)" if named and device.mask.scope == "user" else ""
+        return f"is {masks.describe(device.mask)}{hint}"
+    if hiding_variable:
+        return f"is hidden by the inherited {hiding_variable}, which gputui never widens"
+    if device.kind == "console":
+        return "is a display chip that runs no programs"
+    if device.state in UNUSABLE_STATES and not (forced and device.state == "stale"):
+        return f"is unusable ({device.problem})"
+    if not device.accessible:
+        return "is unusable: its device node is missing or closed to you; `gputui doctor` has the fix"
+    return None
+
+
+def drivers_to_probe(devices: Sequence[Device], text: str | None, env: Env) -> Callable[[icd.Driver], bool] | None:
+    """Launching loads no OpenCL driver, unless only that driver can tell how it numbers the cards."""
+    cards = [device for device in devices if device.is_card]
+    try:
+        selector.select(text or "all", devices)
+    except selector.NoMatchError:
+        if sys.platform != "linux" or not cards or _may_mean_cpu(text or "", devices):
+            return lambda _: True
+    if not any(card.pci_address and card.nodes for card in cards) and sys.platform != "linux":
+        return lambda _: True
+    env = runtimes.inherited(env)
+    amd = {card.id for card in cards if card.vendor == "amd" and card.state in ("ok", "asleep")}
+    outside_kfd = bool(amd and amd - {node.address for node in kfd.nodes()})
+    by_speed = env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" and env.get("CUDA_VISIBLE_DEVICES", "")[:1].isdecimal()
+    unlike = len({card.pci_id for card in cards if card.driver == "nvidia"}) > 1
+    has_mesa_card = any(card.driver in names for card in cards for names in runtimes.GALLIUM_DRIVERS.values())
+
+    def wanted(driver: icd.Driver) -> bool:
+        if driver.is_rusticl:
+            return has_mesa_card and "RUSTICL_ENABLE" not in env
+        if driver.vendors == ("amd",):
+            return outside_kfd or (bool(amd) and "orca" in driver.name)
+        return driver.vendors == ("nvidia",) and by_speed and unlike
+
+    return wanted if any(map(wanted, icd.installed(env))) else None
+
+
+def _may_mean_cpu(text: str, devices: Sequence[Device]) -> bool:
+    """The CPU has a row only once OpenCL has been asked."""
+    from gputui import state
+
+    cpu = Device(index=len(devices), id="cpu", kind="cpu")
+    try:
+        selector.select(text, [*devices, replace(cpu, label=state.labels().by_device([cpu]).get("cpu"))])
+    except selector.NoMatchError:
+        return False
+    return True
+
+
+def look(monitor: Monitor, text: str | None, env: Env) -> Snapshot:
+    snapshot = monitor.settled()
+    if wanted := drivers_to_probe(snapshot.devices, text, env):
+        monitor.want_opencl(wanted)
+        snapshot = monitor.settled()
+    return snapshot
+
+
+def choose_now(settings: Settings, text: str | None, env: Env, *, force: bool = False) -> Choice:
+    with Monitor(settings) as monitor:
+        return choose(look(monitor, text, env), text, env, force=force)
+
+
+def for_shell(choice: Choice, env: Env) -> dict[str, str]:
+    """With a note of what they replace, so that a later choice in the same shell is not narrowed by this one."""
+    found = choice.variables(env)
+    return found | {runtimes.MARKER: runtimes.marker(found, runtimes.inherited(env))} if found else {}

@@ -1,0 +1,131 @@
+"""Keeps every driver off one PCI function from the next boot, with a udev rule in the initramfs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gputui import state, storage
+from gputui.errors import GputuiError
+from gputui.model import Device
+from gputui.sources import distribution, pci, sysfs
+
+SIGNATURE = "# gputui quarantine v1 of"
+X_DRIVERS = {"nvidia": "nvidia", "fglrx_pci": "fglrx"}
+REBUILD = {
+    "initramfs-tools": "sudo update-initramfs -u",
+    "dracut": "sudo dracut -f",
+    "mkinitcpio": "sudo mkinitcpio -P",
+}
+
+
+class File(NamedTuple):
+    path: Path
+    text: str
+    mode: int = 0o644
+
+
+def initramfs_tool() -> str | None:
+    for tool, config in (
+        ("mkinitcpio", "mkinitcpio.conf"),
+        ("initramfs-tools", "initramfs-tools/initramfs.conf"),
+        ("dracut", "dracut.conf.d"),
+    ):
+        if Path("/etc", config).exists():
+            return tool
+    return {"debian": "initramfs-tools", "ubuntu": "initramfs-tools", "fedora": "dracut", "arch": "mkinitcpio"}.get(
+        distribution.family()
+    )
+
+
+def _hooks(address: str, header: str) -> dict[str, File]:
+    rule = state.quarantine_rule(address)
+    name = f"gputui-quarantine-{address.replace(':', '-').replace('.', '-')}"
+    script = (
+        f'#!/bin/sh\n{header}[ "$1" = prereqs ] && exit 0\n'
+        f'mkdir -p "$DESTDIR{rule.parent}"\ncp {rule} "$DESTDIR{rule.parent}/"\n'
+    )
+    return {
+        "initramfs-tools": File(Path("/etc/initramfs-tools/hooks", name), script, 0o755),
+        "dracut": File(Path(f"/etc/dracut.conf.d/{name}.conf"), f'{header}install_items+=" {rule} "\n'),
+        "mkinitcpio": File(Path(f"/etc/mkinitcpio.conf.d/{name}.conf"), f"{header}FILES+=({rule})\n"),
+    }
+
+
+def files(card: Device) -> list[File]:
+    class_code = sysfs.read_int(f"{pci.devices_folder()}/{card.id}/class", 16)
+    if not card.is_card or not card.pci_id or class_code is None:
+        raise GputuiError(f"{card.title} is no GPU on this machine's PCI bus, so it cannot be quarantined")
+    header = f"{SIGNATURE} {card.id} {card.pci_id} (remove it with `gputui quarantine --undo`)\n"
+    vendor, device = card.pci_id.split(":")
+
+    def matching(place: str) -> str:
+        facts = {"class": f"{class_code:06x}", "vendor": vendor, "device": device}
+        tests = ", ".join(f'ATTR{{{place}{name}}}=="0x{value}"' for name, value in facts.items())
+        return f'{tests}, ATTR{{{place}driver_override}}="gputui-quarantine"'
+
+    rule = f"""{header}ACTION!="add", GOTO="gputui_end"
+SUBSYSTEM!="pci", GOTO="gputui_end"
+IMPORT{{cmdline}}="gputui.quarantine"
+ENV{{gputui.quarantine}}=="off", GOTO="gputui_end"
+# No driver has this name, so none binds.
+KERNEL=="{card.id}", {matching("")}
+# Another card's event may load the driver first, so it marks this card before it does.
+KERNEL!="{card.id}", {matching(f"[pci/{card.id}]")}
+LABEL="gputui_end"
+"""
+    hook = _hooks(card.id, header).get(initramfs_tool() or "")
+    return [File(state.quarantine_rule(card.id), rule), *([hook] if hook else [])]
+
+
+def apply(card: Device) -> list[Path]:
+    planned = files(card)
+    for file in planned:
+        if file.path.exists() and not _is_ours(file.path):
+            raise GputuiError(f"{file.path} exists and gputui did not write it; move it away first")
+    for file in planned:
+        storage.write_atomically(file.path, file.text, mode=file.mode)
+    return [file.path for file in planned]
+
+
+def undo(address: str) -> list[Path]:
+    candidates = [*(hook.path for hook in _hooks(address, "").values()), state.quarantine_rule(address)]
+    ours = [path for path in candidates if _is_ours(path)]
+    for path in ours:
+        with storage.writing(path):
+            path.unlink()
+    return ours
+
+
+def _is_ours(path: Path) -> bool:
+    return SIGNATURE in (sysfs.read_text(str(path)) or "")
+
+
+def rebuild_step() -> str:
+    return REBUILD.get(
+        initramfs_tool() or "", "(rebuild the initramfs, with the rule in it, in this distribution's way)"
+    )
+
+
+def drives_console(card: Device) -> bool:
+    return card.display or sysfs.read_int(f"{pci.devices_folder()}/{card.id}/boot_vga") == 1
+
+
+def x_configuration(quarantined: Sequence[Device], devices: Sequence[Device]) -> str:
+    """Names the other cards and stops X from adding any by itself."""
+    left_out = {card.id for card in quarantined}
+    sections = ['Section "ServerFlags"\n    Option "AutoAddGPU" "off"\nEndSection']
+    for card in sorted(devices, key=lambda device: not device.display):
+        if (
+            card.pci_address
+            and card.driver
+            and card.id not in left_out
+            and card.state != "passthrough"
+            and not card.hard_masked
+        ):
+            domain, bus, device, function = pci.address_key(card.pci_address)
+            sections.append(
+                f'Section "Device"\n    Identifier "gpu-{card.id}"\n'
+                f'    Driver "{X_DRIVERS.get(card.driver, "modesetting")}"\n'
+                f'    BusID "PCI:{bus}@{domain}:{device}:{function}"\nEndSection'
+            )
+    return "\n".join(sections)
