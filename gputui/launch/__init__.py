@@ -1,0 +1,1 @@
+"""Starting programs on chosen cards."""

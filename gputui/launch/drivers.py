@@ -1,0 +1,55 @@
+"""Launching with only some of the installed OpenCL drivers."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from gputui import paths, storage
+from gputui.errors import GputuiError
+from gputui.sources.opencl import icd
+from gputui.sources.opencl.survey import Survey, survey
+from gputui.sources.runtimes import Env
+
+
+def without(names: Sequence[str], drivers: Sequence[icd.Driver]) -> list[icd.Driver]:
+    def is_named(driver: icd.Driver, name: str) -> bool:
+        return name.lower() in f"{driver.name} {driver.origin.rpartition('/')[2]}".lower() or name == driver.origin
+
+    for name in names:
+        if not any(is_named(driver, name) for driver in drivers):
+            raise GputuiError(f"no OpenCL driver matches {name!r}; there are: {', '.join(d.name for d in drivers)}")
+    return [driver for driver in drivers if not any(is_named(driver, name) for name in names)]
+
+
+def good(
+    drivers: Sequence[icd.Driver], env: Env, wrapper: Sequence[str], deadline_s: float, say: Callable[[str], None]
+) -> list[icd.Driver]:
+    """Those that work alone and together. Of two that clash, the one with more GPUs stays."""
+
+    def ask(some: Sequence[icd.Driver]) -> Survey:
+        return survey(some, env, deadline_s, wrapper=wrapper)
+
+    with ThreadPoolExecutor(max(1, len(drivers))) as pool:
+        alone = list(pool.map(lambda driver: ask([driver]), drivers))
+    for found in alone:
+        if found.trouble:
+            say(f"left out: {found.trouble}")
+    working = sorted((s for s in alone if not s.trouble), key=lambda s: -sum(d.kind != "cpu" for d in s.sightings))
+    candidates = [found.drivers[0] for found in working]
+    if len(candidates) < 2 or not ask(candidates).trouble:
+        return candidates
+    kept = candidates[:1]
+    for driver in candidates[1:]:
+        if ask([*kept, driver]).trouble:
+            say(f"left out: OpenCL driver {driver.name}, which fails together with the others")
+        else:
+            kept.append(driver)
+    return kept
+
+
+def environment(drivers: Sequence[icd.Driver], env: Env) -> dict[str, str]:
+    """The folder must outlast gputui, so it is kept, under a name made from what is in it."""
+    name = hashlib.sha256(repr([driver.library for driver in drivers]).encode()).hexdigest()[:12]
+    folder = paths.state_dir() / "opencl" / name
+    with storage.locked(folder / "drivers"):
+        return icd.restricted(env, drivers, str(folder))

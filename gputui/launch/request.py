@@ -1,0 +1,25 @@
+"""What the user asked `run` for."""
+
+from dataclasses import dataclass
+
+from gputui.codec import Verbatim
+
+
+@dataclass(frozen=True)
+class Request:
+    command: tuple[Verbatim, ...]
+    gpus: str | None = None
+    count: int | None = None
+    min_free_bytes: int | None = None
+    wait: bool = False
+    fastest: bool = False
+    each: bool = False
+    isolate: bool = False
+    verify: bool = False
+    force: bool = False
+    good_drivers: bool = False
+    without_drivers: tuple[str, ...] = ()
+
+    @property
+    def wants_free_cards(self) -> bool:
+        return self.count is not None or self.min_free_bytes is not None or self.wait

@@ -1,0 +1,128 @@
+"""`gputui run`, from the request to the program's exit status."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from gputui import isolation
+from gputui.config import Settings
+from gputui.errors import GputuiError
+from gputui.launch import supervise, trampoline
+from gputui.launch.request import Request
+from gputui.launch.supervise import Program
+from gputui.masking import plan
+from gputui.masking.plan import Choice
+from gputui.monitor.local import Monitor
+from gputui.sources import runtimes
+
+Say = Callable[[str], None]
+
+
+class Launch:
+    """Subclasses hear of its progress."""
+
+    def __init__(self, request: Request, settings: Settings, say: Say) -> None:
+        self.request, self.settings, self.say = request, settings, say
+
+    def on_waiting(self) -> None:
+        pass
+
+    def on_started(self, choice: Choice) -> None:
+        pass
+
+    def run(self, *, may_replace_process: bool = True) -> int:
+        request = self.request
+        if sys.platform == "darwin" and (request.verify or request.isolate or request.gpus) and not request.fastest:
+            raise GputuiError("macOS has no way to hide a GPU or to see who uses it; --fastest names the one to choose")
+        choice, locks = self._choose()
+        for remark in choice.remarks:
+            self.say(remark)
+        if request.each and not choice.cards:
+            raise GputuiError("--each has no card to run on")
+        choices = [replace(choice, cards=[card]) for card in choice.cards] if request.each else [choice]
+        programs = [self._program(one) for one in choices]
+        needs_company = locks or request.verify or request.each or programs[0].wrapper or sys.platform == "win32"
+        if may_replace_process and not needs_company:
+            return trampoline.become(programs[0].command, programs[0].env)
+        supervise.hold_signals()
+        if not request.verify:
+            return supervise.run(programs, locks, lambda: self.on_started(choice))
+        return self._run_verified(programs, locks, choice)
+
+    def _choose(self) -> tuple[Choice, list[int]]:
+        request = self.request
+        with Monitor(self.settings) as monitor:
+            snapshot = plan.look(monitor, request.gpus, os.environ)
+            choice = plan.choose(snapshot, request.gpus, os.environ, force=request.force)
+            if not (request.wants_free_cards or request.fastest):
+                return choice, []
+            return self._pick(monitor, choice)
+
+    def _pick(self, monitor: Monitor, choice: Choice) -> tuple[Choice, list[int]]:
+        from gputui import state
+        from gputui.launch import picking
+
+        request, speeds, waiting = self.request, None, False
+        if request.fastest:
+            if not all(card.id in state.benchmarks().by_device(choice.devices) for card in choice.cards):
+                monitor.want_opencl()
+                choice = plan.choose(monitor.settled(), request.gpus, os.environ, force=request.force)
+            speeds = picking.speeds(choice, self.say)
+        while True:
+            try:
+                picked, locks = picking.pick(choice, request, speeds)
+                break
+            except picking.AllBusyError as error:
+                if not request.wait:
+                    raise GputuiError(f"{error}\n--wait waits for them") from None
+                if not waiting:
+                    self.say(f"waiting: {error}")
+                    self.on_waiting()
+            waiting = True
+            time.sleep(self.settings.interval_s)
+            choice = plan.choose(monitor.fresh(), request.gpus, os.environ, force=request.force)
+        for card in picked.cards:
+            offers = (f"; choose OpenCL platform {e.platform!r}, device {e.name!r}" for e in card.opencl[:1])
+            self.say(f"picked {card.title}{''.join(offers) if sys.platform != 'linux' else ''}")
+        return picked, locks
+
+    def _program(self, choice: Choice) -> Program:
+        fenced = choice.fenced(isolate=self.request.isolate)
+        if self.request.isolate and (reason := isolation.obstacle()):
+            raise GputuiError(f"cannot isolate the program: {reason}")
+        wrapper = isolation.wrapper(fenced)
+        # Without the marker, a gputui inside the job takes these for an inherited mask and can only narrow it.
+        env = runtimes.inherited(os.environ) | choice.variables(os.environ, fenced if wrapper else ())
+        env["GPUTUI_GPUS"] = ",".join(str(card.index) for card in choice.cards)
+        if self.request.good_drivers or self.request.without_drivers:
+            from gputui.launch import drivers
+            from gputui.sources.opencl import icd
+
+            kept = drivers.without(self.request.without_drivers, icd.installed(env))
+            if self.request.good_drivers:
+                kept = drivers.good(kept, env, wrapper, self.settings.probe_s, self.say)
+            env = drivers.environment(kept, env)
+        return Program(list(self.request.command), env, wrapper)
+
+    def _run_verified(self, programs: list[Program], locks: list[int], choice: Choice) -> int:
+        from gputui.launch.verify import Verifier
+
+        verifier = Verifier(self.settings)
+
+        def started() -> None:
+            verifier.start()
+            self.on_started(choice)
+
+        try:
+            status = supervise.run(programs, locks, started)
+        finally:
+            words = verifier.finish()
+        chosen = {card.id for card in choice.cards}
+        for card in choice.devices:
+            if card.id not in chosen and words.get(card.id) in ("worked", "allocated"):
+                self.say(f"warning: the program used GPU {card.index}, {card.name}, which was not chosen")
+        for id, word in words.items():
+            print(id, word, file=sys.stderr, flush=True)
+        return status

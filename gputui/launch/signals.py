@@ -1,0 +1,22 @@
+"""Signalling a GPU's process, and never another that has its number."""
+
+import signal
+
+import psutil
+
+from gputui.errors import GputuiError
+from gputui.model import Process
+
+
+def send(process: Process, number: signal.Signals) -> None:
+    if process.outside or process.started_s is None:
+        raise GputuiError(f"PID {process.pid} is outside this container, so it is not signalled")
+    try:
+        live = psutil.Process(process.pid)
+        if abs(live.create_time() - process.started_s) > 1:
+            raise psutil.NoSuchProcess(process.pid)
+        live.send_signal(number)
+    except psutil.NoSuchProcess:
+        raise GputuiError(f"{process.name} (PID {process.pid}) has already ended") from None
+    except psutil.AccessDenied:
+        raise GputuiError(f"PID {process.pid} belongs to {process.user}; you may not signal it") from None
