@@ -64,7 +64,7 @@ def _field_decoders(kind: type) -> tuple[dict[str, Decoder], set[str]]:
         if field.default is None
         or (NoneType not in get_args(field.type) and (field.default, field.default_factory) != (MISSING, MISSING))
     }
-    return {field.name: _decoder(field.type) for field in fields(kind)}, defaults_for_null
+    return {field.name: _decoder(cast(Any, field.type)) for field in fields(kind)}, defaults_for_null
 
 
 def _sample(data: Any) -> str:

@@ -133,7 +133,7 @@ def load(**flags: Any) -> Settings:
 
 
 def _from_file(file: TomlFile) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in file.values.items():
         is_section = isinstance(value, dict) and key not in _BY_KEY
         flat |= {f"{key}.{inner}": value[inner] for inner in value} if is_section else {key: value}

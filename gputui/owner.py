@@ -16,6 +16,10 @@ class Owner:
         return cls._of(psutil.Process())
 
     @classmethod
+    def of_pid(cls, pid: int) -> "Owner":
+        return cls._of(psutil.Process(pid))
+
+    @classmethod
     def _of(cls, process: psutil.Process) -> "Owner":
         return cls(process.pid, round(process.create_time() - psutil.boot_time(), 2), _boot())
 

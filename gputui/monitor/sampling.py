@@ -160,7 +160,7 @@ class Sampling:
             return
         values = codec.decode_fields(Device, message["values"])
         # A name and a UUID outlast the readings, so that a card keeps its mask when it is lost.
-        lasting = (
+        lasting: dict[str, Any] = (
             values
             if stage == "identified"
             else {key: values[key] for key in ("name", "uuid", "nodes") if key in values}

@@ -137,7 +137,7 @@ class Reader(base.Reader):
                 self._xids = {"last_xid": xid, "xid_count": self._xids["xid_count"] + 1}
 
     def _fixed_facts(self) -> Values:
-        values = {"name": valid_name(self._ask("Name")), "uuid": valid_name(self._ask("UUID"))}
+        values: Values = {"name": valid_name(self._ask("Name")), "uuid": valid_name(self._ask("UUID"))}
         if self._own_node is None and os.path.exists(node := f"/dev/nvidia{self._ask('MinorNumber')}"):
             values["nodes"] = [node, *self.nodes]
         default_limit_mw = self._ask("PowerManagementDefaultLimit")

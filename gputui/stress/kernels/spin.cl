@@ -1,0 +1,10 @@
+// Runs an engine by itself. `plant` makes the first work-item go wrong, to prove the check.
+
+KERNEL spin(global Tally *tally, uint seed, uint steps, uint plant) {
+    local uint4 shared[SHARED_CELLS] __attribute__((aligned(128)));
+    Engine engine;
+    begin(&engine, shared, seed, plant && get_global_id(0) == 0);
+    advance(&engine, shared, steps);
+    if (!is_right(&engine, seed, steps)) atomic_inc(&tally->wrong_results);
+    count_finished(tally);
+}

@@ -1,0 +1,119 @@
+"""A run as it is kept on disk while it goes, and printed by `stress --json`."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from gputui import paths, units
+from gputui.model import SCHEMA, Link
+from gputui.owner import Owner
+
+Outcome = Literal["pass", "fail", "inconclusive"]
+INCONCLUSIVE = ("sensor-lost", "no-opencl", "interrupted", "max-temp")
+MEASURES = {
+    "fp32_flop_per_s": ("FP32", "FLOP"),
+    "fp64_flop_per_s": ("FP64", "FLOP"),
+    "tensor_flop_per_s": ("tensor FP16", "FLOP"),
+    "integer_op_per_s": ("integer", "OP"),
+    "local_bytes_per_s": ("local memory", "B"),
+    "memory_bytes_per_s": ("memory", "B"),
+    "pcie_bytes_per_s": ("PCIe", "B"),
+    "mixed_flop_per_s": ("mixed load", "FLOP"),
+}
+
+
+def rate_text(measure: str, per_second: float) -> str:
+    name, unit = MEASURES.get(measure, (measure, ""))
+    return f"{name} {units.rate(per_second, unit)}"
+
+
+@dataclass
+class TestResult:
+    status: Literal["not-run", "running", "passed", "failed", "stopped", "skipped"] = "not-run"
+    remark: str | None = None
+    rates: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class MemoryFlaw:
+    address: int
+    expected: int
+    found: int
+    second_read: int
+
+
+@dataclass
+class CardRun:
+    id: str
+    index: int
+    name: str | None = None
+    uuid: str | None = None
+    platform: str | None = None
+    verdict: Outcome | None = None
+    reason: str | None = None
+    explanation: str | None = None
+    remarks: list[str] = field(default_factory=list)
+    test: str | None = None  # the one running, or that was when the card stopped
+    measure: str | None = None
+    progress_percent: float = 0
+    errors: int = 0
+    peak_temperature_c: float | None = None
+    peak_power_w: float | None = None
+    temperature_limit_c: float | None = None
+    power_limit_w: float | None = None
+    memory_free_bytes: int | None = None  # before the test
+    memory_tested_bytes: int = 0
+    link_under_load: Link | None = None
+    tests: dict[str, TestResult] = field(default_factory=dict)
+    memory_errors: list[MemoryFlaw] = field(default_factory=list)
+    bit_errors: list[int] = field(default_factory=list)  # for each bit of a 32-bit word, from the lowest
+    counter_growth: dict[str, int] = field(default_factory=dict)
+    xids: list[int] = field(default_factory=list)
+    trace_step_s: float = 0.25
+    temperatures_c: list[float | None] = field(default_factory=list)
+    powers_w: list[float | None] = field(default_factory=list)
+
+    @property
+    def rates(self) -> dict[str, float]:
+        found = {measure: rate for test in self.tests.values() for measure, rate in test.rates.items()}
+        return {measure: found[measure] for measure in MEASURES if measure in found}
+
+    @property
+    def activity(self) -> str:
+        rates = self.tests[self.test].rates if self.test in self.tests else {}
+        rate = f": {rate_text(self.measure, rates[self.measure])}" if self.measure in rates else ""
+        return f"{self.test or 'starting'}{rate}"
+
+
+@dataclass
+class Run:
+    id: int
+    host: str
+    started: str
+    duration_s: float
+    schema: int = SCHEMA
+    purpose: Literal["stress", "bench"] = "stress"
+    max_temp_c: float | None = None
+    detached: bool = False
+    verdict: Outcome | None = None
+    ended: str | None = None
+    updated: str | None = None
+    devices: list[CardRun] = field(default_factory=list)
+    supervisor: Owner | None = None
+
+    @property
+    def path(self) -> Path:
+        return folder() / f"{self.id}.json"
+
+    @property
+    def stop_marker(self) -> Path:
+        return self.path.with_suffix(".stop")
+
+
+def folder() -> Path:
+    return paths.state_dir() / "stress"
+
+
+def overall(cards: list[CardRun]) -> Outcome:
+    verdicts = {card.verdict for card in cards}
+    return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"

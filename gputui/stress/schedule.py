@@ -1,0 +1,34 @@
+"""Which test runs when."""
+
+from collections.abc import Iterator, Sequence
+
+from gputui.errors import GputuiError
+from gputui.tomlfile import unknown
+
+# In the order of running: `power` comes first, so that the others meet a hot card.
+SHARES = {"power": 6, "memory": 6, "compute": 4, "tensor": 2, "pcie": 2, "pulse": 6}
+DEFAULT_TESTS = ("power", "memory", "compute", "tensor", "pcie")
+BENCH_TESTS, BENCH_S = ("memory", "compute", "tensor", "pcie"), 5
+CYCLE_S = 60
+
+
+def parse_tests(text: str) -> tuple[str, ...]:
+    names = text.lower().replace(",", " ").split()
+    for name in names or [""]:
+        if name not in SHARES:
+            raise GputuiError(f"{name[:40]!r}: {unknown(name, list(SHARES), 'test')}")
+    return tuple(in_order(names))
+
+
+def in_order(tests: Sequence[str]) -> list[str]:
+    return [name for name in SHARES if name in tests]
+
+
+def turns(tests: Sequence[str], duration_s: float) -> Iterator[tuple[str, float]]:
+    """Each test, with the time from the start at which its turn ends."""
+    cycles = max(1, round(duration_s / CYCLE_S)) if len(tests) > 1 else 1
+    total, passed = cycles * sum(SHARES[name] for name in tests), 0
+    for _ in range(cycles):
+        for name in tests:
+            passed += SHARES[name]
+            yield name, duration_s * passed / total

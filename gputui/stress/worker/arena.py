@@ -1,0 +1,126 @@
+"""The card's memory, held in many buffers, and sweeps over it in launches of any size."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import pyopencl as cl
+
+from gputui.model import Device
+from gputui.stress.worker.faults import UnsupportedError
+from gputui.stress.worker.gpu import CELL_BYTES, Gpu, new_seed
+from gputui.units import GIB, MIB
+
+FEWEST_BUFFERS = 16
+DRIVER_RESERVE = 0.015
+DISPLAY_RESERVE = 0.2
+UNKNOWN_RESERVE = 0.15  # where the driver does not say how much is free
+HOST_SHARE, MOST_HOST_BYTES = 1 / 8, 2 * GIB
+PLAIN, FLIPPED = np.uint32(0), np.uint32(0xFFFFFFFF)
+
+
+class Chunk(NamedTuple):
+    buffer: Any
+    address: int  # within the tested memory; OpenCL gives no physical ones
+    size_bytes: int
+
+
+class Stroke(NamedTuple):
+    """One kernel over one chunk. `launch(first, groups)` queues a part of it, and returns the amount of work."""
+
+    groups: int
+    launch: Callable[[int, int], float]
+
+
+class Sweep:
+    """Cuts strokes into launches."""
+
+    def __init__(self, strokes: Iterator[Stroke]) -> None:
+        self._strokes, self._done = strokes, 0
+        self._stroke = next(strokes, None)
+
+    def has_more(self) -> bool:
+        return self._stroke is not None
+
+    def enqueue(self, groups: int) -> float:
+        amount = 0.0
+        while groups and self._stroke:
+            part = min(groups, self._stroke.groups - self._done)
+            amount += self._stroke.launch(self._done, part)
+            groups, self._done = groups - part, self._done + part
+            if self._done == self._stroke.groups:
+                self._stroke, self._done = next(self._strokes, None), 0
+        return amount
+
+
+class Arena:
+    def __init__(self, gpu: Gpu, card: Device) -> None:
+        self._gpu, self._card = gpu, card
+        self.chunks: list[Chunk] = []
+        share_bytes = self._budget_bytes(card.memory_free_bytes) // FEWEST_BUFFERS
+        self._chunk_bytes = max(MIB, min(share_bytes, gpu.device.max_mem_alloc_size) // MIB * MIB)
+        if not self._allocate(self._chunk_bytes):
+            raise UnsupportedError("none of its memory could be allocated")
+        program = gpu.build(["memory"])
+        self._fill, self._verify = cl.Kernel(program, "fill"), cl.Kernel(program, "verify")
+        gpu.prove("memory_errors", self._trial)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(chunk.size_bytes for chunk in self.chunks)
+
+    def _budget_bytes(self, free_bytes: int | None) -> int:
+        device = self._gpu.device
+        if self._card.kind == "cpu" or device.host_unified_memory:
+            host_bytes = psutil.virtual_memory().available + self.size_bytes
+            return int(min(host_bytes * HOST_SHARE, MOST_HOST_BYTES, device.global_mem_size / 2))
+        reserve = DISPLAY_RESERVE if self._card.display else DRIVER_RESERVE if free_bytes else UNKNOWN_RESERVE
+        usable_bytes = device.global_mem_size if free_bytes is None else free_bytes + self.size_bytes
+        keep_bytes = reserve * (device.global_mem_size if self._card.display else usable_bytes)
+        return int(min(usable_bytes, device.global_mem_size) - keep_bytes)
+
+    def grow(self, most_chunks: int | None = None) -> None:
+        """Some drivers move buffers to the host rather than refuse one, so it asks for no more than is free."""
+        budget_bytes = self._budget_bytes(self._gpu.line.free_bytes(self._changed_at))
+        size_bytes = self._chunk_bytes
+        while len(self.chunks) != most_chunks:
+            if (size_bytes := min(size_bytes, budget_bytes - self.size_bytes) // MIB * MIB) <= 0:
+                return
+            if not self._allocate(size_bytes):
+                size_bytes //= 2
+
+    def _allocate(self, size_bytes: int) -> bool:
+        try:
+            buffer = cl.Buffer(self._gpu.context, cl.mem_flags.READ_WRITE, size_bytes)
+            cl.enqueue_fill_buffer(self._gpu.queue, buffer, PLAIN, 0, CELL_BYTES)  # drivers allocate at first use
+        except cl.Error:
+            return False
+        self._gpu.check()
+        self.chunks.append(Chunk(buffer, self.size_bytes, size_bytes))
+        self._changed_at = time.monotonic()
+        return True
+
+    def fill(self, chunk: Chunk, seed: Any, flip: Any = PLAIN) -> Stroke:
+        return Stroke(chunk.size_bytes // self._gpu.block_bytes, partial(self._launch, self._fill, chunk, seed, flip))
+
+    def verify(self, chunk: Chunk, seed: Any, flip: Any = PLAIN) -> Stroke:
+        return Stroke(chunk.size_bytes // self._gpu.block_bytes, partial(self._launch, self._verify, chunk, seed, flip))
+
+    def _launch(self, kernel: Any, chunk: Chunk, seed: Any, flip: Any, first: int, groups: int) -> float:
+        self._gpu.launch(kernel, groups, chunk.buffer, np.int64(chunk.address // CELL_BYTES), np.uint32(first), seed, flip)
+        return groups * self._gpu.block_bytes
+
+    def flip_first_bit(self) -> None:
+        word = np.empty(1, np.uint32)
+        cl.enqueue_copy(self._gpu.queue, word, self.chunks[0].buffer)
+        cl.enqueue_copy(self._gpu.queue, self.chunks[0].buffer, word ^ np.uint32(1))
+
+    def _trial(self, planted: bool) -> None:
+        seed = new_seed()
+        self.fill(self.chunks[0], seed).launch(0, 1)
+        if planted:
+            self.flip_first_bit()
+        self.verify(self.chunks[0], seed).launch(0, 1)

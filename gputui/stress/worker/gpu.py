@@ -1,0 +1,164 @@
+"""One OpenCL device: builds kernels, keeps it busy with short launches, and checks its tally after each batch."""
+
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from gputui import wire
+from gputui.stress.worker.faults import CardFaultError, UnsupportedError
+from gputui.stress.worker.supervisor_line import SupervisorLine
+
+KERNELS = Path(__file__).parent.parent / "kernels"
+LARGEST_GROUP = 256  # larger ones run out of registers
+CELL_BYTES, CELLS_EACH, COUNTER_WORDS, KEPT_FLAWS = 16, 4, 512, 8
+TALLY = np.dtype(
+    [
+        ("finished", "u4", COUNTER_WORDS),
+        ("wrong_results", "u4"),
+        ("memory_errors", "u4"),
+        ("bits", "u4", 32),
+        ("flaws", "u4", (KEPT_FLAWS, 5)),
+    ]
+)
+BATCHES_IN_FLIGHT = 3
+QUEUE_S = 0.09  # the work that is queued at any time, and so the longest launch
+FASTEST_GROWTH = 8
+SAMPLE_S = 0.3
+SHORTEST_POLL_S, LONGEST_POLL_S = 0.0002, 0.004
+Enqueue = Callable[[int], float]  # queues that many work-groups, and returns the bytes or operations in them
+
+
+class Batch(NamedTuple):
+    done: Any
+    tally: Any
+    groups_due: int
+    queued_at: float
+    size: int = 0
+    amount: float = 0
+
+
+def new_seed() -> Any:
+    return np.uint32(random.getrandbits(32))
+
+
+class Gpu:
+    def __init__(self, device: Any, line: SupervisorLine) -> None:
+        self.device, self.line = device, line
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self.group: int = min(LARGEST_GROUP, 1 << device.max_work_group_size.bit_length() - 1)
+        self.block_bytes = self.group * CELLS_EACH * CELL_BYTES
+        self._tally = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, TALLY.itemsize)
+        self._copies = deque(self.pinned(TALLY.itemsize * BATCHES_IN_FLIGHT).view(TALLY).reshape(-1, 1))
+        self._sizes: dict[object, int] = {}
+        self._clear_tally()
+
+    def pinned(self, size_bytes: int) -> Any:
+        """Copies to any other host memory would block, and NVIDIA's driver spins while it waits."""
+        buffer = cl.Buffer(self.context, cl.mem_flags.ALLOC_HOST_PTR, size_bytes)
+        flags = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self.queue, buffer, flags, 0, size_bytes, np.uint8)[0]
+
+    def build(self, files: Sequence[str], patch: Callable[[bytes], bytes] | None = None, **defines: object) -> Any:
+        defines |= {"GROUP": self.group, "CELLS_EACH": CELLS_EACH, "COUNTER_WORDS": COUNTER_WORDS}
+        header = "".join(f"#define {name} {value}\n" for name, value in (defines | {"KEPT_FLAWS": KEPT_FLAWS}).items())
+        source = header + "".join((KERNELS / f"{name}.cl").read_text() for name in ("common", *files))
+        wire.send(stage="building")
+        try:
+            program = cl.Program(self.context, source).build(cache_dir=False)
+            if patch:
+                program = cl.Program(self.context, [self.device], [patch(program.binaries[0])]).build()
+        except cl.Error as error:
+            complaint = next((line for line in str(error).splitlines() if "error" in line), str(error))
+            raise UnsupportedError(f"the driver does not build it ({complaint.strip()[:160]})") from None
+        finally:
+            wire.send(stage="running")
+        return program
+
+    def launch(self, kernel: Any, groups: int, *arguments: Any) -> None:
+        for place, argument in enumerate((self._tally, *arguments)):
+            kernel.set_arg(place, argument)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, (groups * self.group,), (self.group,))
+        self._groups_due += groups
+
+    def check(self) -> None:
+        """Waits for all that is queued."""
+        _judge(self._wait(self._end_batch()))
+        wire.send(stage="running")
+
+    def prove(self, counter: str, work: Callable[[bool], None]) -> None:
+        """`work(True)` plants one fault, which the kernel must count."""
+        work(False)
+        self.check()
+        work(True)
+        tally = self._wait(self._end_batch())
+        if not tally[counter]:
+            raise CardFaultError("wrong-results", "its check missed a planted fault, so its results cannot be trusted")
+        tally[counter] -= 1
+        _judge(tally)
+        self._clear_tally()
+
+    def drive(self, measure: str, enqueue: Enqueue, going: Callable[[], bool], variant: object = None) -> None:
+        """Batches start at one work-group, and grow until the queue holds QUEUE_S of work."""
+        key, pending = (measure, variant), deque[Batch]()
+        amount, began_at = 0.0, time.monotonic()
+        while (more := going()) or pending:
+            if more:
+                size = self._sizes.setdefault(key, 1)
+                pending.append(self._end_batch(size, time.monotonic(), enqueue(size)))
+                if len(pending) < BATCHES_IN_FLIGHT:
+                    continue
+            _judge(self._wait(batch := pending.popleft()))
+            now = time.monotonic()
+            # The time since it was queued can only overstate its own, so noise never makes a launch too long.
+            growth = min(FASTEST_GROWTH, QUEUE_S / max(now - batch.queued_at, 1e-6))
+            self._sizes[key] = max(self._sizes[key], int(batch.size * growth)) if batch.amount else self._sizes[key]
+            amount += batch.amount
+            if now - began_at >= SAMPLE_S or not (more or pending):
+                wire.send(measure=measure, amount=amount, seconds=now - began_at)
+                amount, began_at = 0, now
+
+    def _end_batch(self, size: int = 0, queued_at: float | None = None, amount: float = 0) -> Batch:
+        self._copies.rotate()
+        done = cl.enqueue_copy(self.queue, self._copies[0], self._tally, is_blocking=False)
+        self.queue.flush()
+        return Batch(done, self._copies[0], self._groups_due, queued_at or time.monotonic(), size, amount)
+
+    def _wait(self, batch: Batch) -> Any:
+        self.line.check_alive()
+        while (status := batch.done.command_execution_status) > cl.command_execution_status.COMPLETE:
+            time.sleep(min(LONGEST_POLL_S, max(SHORTEST_POLL_S, (time.monotonic() - batch.queued_at) / 8)))
+        if status < 0:
+            raise CardFaultError("crashed", f"the driver ended a launch with {cl.status_code.to_string(status, '%d')}")
+        tally = batch.tally.copy()[0]
+        if missing := (batch.groups_due - int(tally["finished"].sum(dtype=np.uint64))) % 2**32:
+            raise CardFaultError("no-work", f"the driver said that its work was done, but {missing:,} groups never ran")
+        return tally
+
+    def _clear_tally(self) -> None:
+        cl.enqueue_copy(self.queue, self._tally, np.zeros(1, TALLY))
+        self._groups_due = 0
+
+
+def _judge(tally: Any) -> None:
+    if errors := int(tally["memory_errors"]):
+        flaws = [
+            {"address": high << 32 | low, "expected": expected, "found": found, "second_read": second_read}
+            for low, high, expected, found, second_read in tally["flaws"][:errors].tolist()
+        ]
+        first = "at {address:#x} it expected {expected:#010x}, found {found:#010x}, and then {second_read:#010x}"
+        raise CardFaultError(
+            "memory-errors",
+            f"memory gave back wrong data: {first.format(**flaws[0])}",
+            errors=errors,
+            memory_errors=flaws,
+            bit_errors=tally["bits"].tolist(),
+        )
+    if errors := int(tally["wrong_results"]):
+        raise CardFaultError("wrong-results", "its arithmetic gave wrong answers", errors=errors)

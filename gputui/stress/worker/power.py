@@ -1,0 +1,113 @@
+"""The tests that draw power: arithmetic and memory traffic together."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputui import wire
+from gputui.stress.worker import engines
+from gputui.stress.worker.arena import Stroke, Sweep
+from gputui.stress.worker.engines import Engine
+from gputui.stress.worker.faults import UnsupportedError
+from gputui.stress.worker.gpu import new_seed
+from gputui.stress.worker.tests import Test, until
+
+ROUNDS = 32  # blocks for each work-group
+STEP_SCALES = (1, 0.5, 2, 4, 0.25)
+FIRST_TRIAL_S, TRIAL_S = 2.5, 1.5  # NVML's power is the mean of a second, and clocks take a moment to rise
+AT_THE_LIMIT = 0.985
+PULSE_S, PULSE_CYCLE_S, PULSE_REST_S = 1, 20, 4  # the long rest lets the clocks drop
+
+
+class Mix(NamedTuple):
+    engine: Engine
+    steps: int
+
+
+class Power(Test):
+    """Tries one mix after another until the card is at its limit, else keeps the one that drew most."""
+
+    def prepare(self) -> None:
+        self._chunk, self._kernels = self.arena().chunks[0], dict[str, Any]()
+        usable = [engines.FP32]
+        with suppress(UnsupportedError):
+            tensor = (engine for engine in engines.tensor_engines(self.gpu) if engine.mixed_steps)
+            usable[:0] = next(([engine] for engine in tensor if self._builds(engine)), [])
+        self._untried = [Mix(engine, round(engine.mixed_steps * scale)) for scale in STEP_SCALES for engine in usable]
+        self._drawn: list[tuple[float, Mix]] = []
+        self._use(self._untried[0])
+
+    def _builds(self, engine: Engine) -> bool:
+        with suppress(UnsupportedError):
+            self._use(Mix(engine, engine.mixed_steps))
+        return engine.name in self._kernels
+
+    def _use(self, mix: Mix) -> None:
+        if mix.engine.name not in self._kernels:
+            self._kernels[mix.engine.name] = mix.engine.build(self.gpu, "mix", "mix_load", ROUNDS=ROUNDS)
+            self._mix = mix
+            for counter in ("wrong_results", "memory_errors"):
+                self.gpu.prove(counter, partial(self._trial, counter))
+        self._mix = mix
+        operations = mix.steps * mix.engine.work_a_step * self.gpu.group / (2 * self.gpu.block_bytes)
+        wire.send(remark=f"{mix.engine.name}, {operations:g} operations to each byte")
+
+    def _trial(self, counter: str, planted: bool) -> None:
+        self.arena().fill(self._chunk, seed := new_seed()).launch(0, ROUNDS)
+        if planted and counter == "memory_errors":
+            self.arena().flip_first_bit()
+        self._launch(seed, new_seed(), 0, 1, planted=planted and counter == "wrong_results")
+
+    def _launch(self, seed: Any, next_seed: Any, first: int, groups: int, *, planted: bool = False) -> float:
+        arguments = self._chunk.buffer, np.uint32(first), seed, next_seed, np.uint32(self._mix.steps)
+        self.gpu.launch(self._kernels[self._mix.engine.name], groups, *arguments, np.uint32(planted))
+        return groups * ROUNDS * self.gpu.group * self._mix.steps * self._mix.engine.work_a_step
+
+    def _strokes(self, seed: Any) -> Iterator[Stroke]:
+        while True:
+            next_seed = new_seed()
+            yield Stroke(self._chunk.size_bytes // (ROUNDS * self.gpu.block_bytes), partial(self._launch, seed, next_seed))
+            seed = next_seed
+
+    def _fresh_load(self) -> Callable[[Callable[[], bool]], None]:
+        """Other tests and trials use the same buffer, so it is written first."""
+        filling = Sweep(iter([self.arena().fill(self._chunk, seed := new_seed())]))
+        self.gpu.drive("", filling.enqueue, filling.has_more)
+        variant = self._mix.engine.name, self._mix.steps
+        return partial(self.gpu.drive, "mixed_flop_per_s", Sweep(self._strokes(seed)).enqueue, variant=variant)
+
+    def run(self, ends_at: float) -> None:
+        line = self.gpu.line
+        while self._untried and line.power_w is not None:
+            if (trial_ends_at := time.monotonic() + (TRIAL_S if self._drawn else FIRST_TRIAL_S)) > ends_at:
+                break
+            self._use(self._untried.pop(0))
+            self._fresh_load()(until(trial_ends_at))
+            self._drawn.append((power_w := line.power_w or 0, self._mix))
+            if line.power_limit_w and power_w >= AT_THE_LIMIT * line.power_limit_w:
+                self._untried = []
+        if self._drawn:
+            self._use(max(self._drawn, key=lambda trial: trial[0])[1])
+        self._fresh_load()(until(ends_at))
+
+
+class Pulse(Power):
+    """All workers go by the time of day, and so switch together."""
+
+    def _is_on(self) -> bool:
+        elapsed_s = time.time() - self.gpu.line.wait_for_go()
+        return elapsed_s % PULSE_CYCLE_S < PULSE_CYCLE_S - PULSE_REST_S and elapsed_s % PULSE_S < PULSE_S / 2
+
+    def run(self, ends_at: float) -> None:
+        load, going, has_pulsed = self._fresh_load(), until(ends_at), False
+        while going() or not has_pulsed:
+            if self._is_on():
+                load(self._is_on)
+                has_pulsed = True
+            else:
+                self.gpu.check()
+                time.sleep(PULSE_S / 2 - (time.time() - self.gpu.line.wait_for_go()) % (PULSE_S / 2))
