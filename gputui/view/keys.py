@@ -1,0 +1,77 @@
+"""The one table of keys. The bindings, the footer and the help page are all made from it."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+
+class Key(NamedTuple):
+    keys: tuple[str, ...]
+    action: str
+    help: str
+    label: str = ""  # in the footer
+    footer: str = "overview"  # the pages whose footer shows it
+    mode: str | None = None  # "act": live and not read-only; "live"; "replay"; "hosts"
+    page: str | None = None  # the only page on which it works
+
+    def applies(self, modes: Collection[str], page: str) -> bool:
+        return (self.mode is None or self.mode in modes) and self.page in (None, page)
+
+
+CARD_PAGES = "overview details"
+GROUPS = {
+    "Act on the selected cards, or the one under the cursor": [
+        Key(("m",), "apply_fix", "On the doctor's page: apply the mask that it suggests", "apply mask", "", "act", "doctor"),
+        Key(("m",), "mask", "Mask or unmask at once", "mask", CARD_PAGES, "act"),
+        Key(("M",), "mask_menu", "Mask with a reason, mask hard, or plan a quarantine", mode="act"),
+        Key(("x",), "launch", "Launch a program", "launch", f"{CARD_PAGES} jobs", "act"),
+        Key(("s",), "stress", "Start or stop a stress test", "stress", f"{CARD_PAGES} stress", "act"),
+        Key(("d",), "diagnose", "Diagnose: why a card is missing, hanging or slow", "doctor", CARD_PAGES, "live"),
+        Key(("K",), "signal", "Signal a process or stop a job, after asking", "signal", "processes jobs", "act"),
+        Key(("c",), "copy", "Copy the settings line, over SSH too", mode="live"),
+        Key(("l",), "label", "Label", mode="act"),
+        Key(("o",), "open_host", "Open that host's own dashboard", "open host", mode="hosts"),
+    ],
+    "Replay": [
+        Key(("space",), "pause", "Pause or play", "pause", CARD_PAGES, "replay"),
+        Key((",", "."), "step", "Step back or forward", "step", CARD_PAGES, "replay"),
+        Key(("-", "+"), "speed", "Slower or faster", "speed", CARD_PAGES, "replay"),
+        Key(("left", "right"), "seek", "Seek by a minute", "seek", CARD_PAGES, "replay"),
+        Key(("[", "]"), "leap", "Seek by a tenth of the recording", mode="replay"),
+        Key(("n",), "next_event", "Jump to the next event", "next event", CARD_PAGES, "replay"),
+    ],
+    "Pages": [
+        Key(("enter",), "details", "Details of the card", "details"),
+        Key(("p",), "processes", "Processes", "processes"),
+        Key(("t",), "topology", "Topology", "topology"),
+        Key(("e",), "events", "Event log", "events"),
+        Key(("J",), "jobs", "Launched jobs and their output", "jobs", mode="live"),
+        Key(("S",), "results", "Stress tests in full", mode="live"),
+        Key(("escape",), "back", "Back; then clear the filter, the selection and results", "back", "*"),
+        Key(("?",), "help", "Help"),
+        Key(("q", "ctrl+c"), "quit", "Quit"),
+    ],
+    "View": [
+        Key(("up", "down"), "move", "Move"),
+        Key(("k", "j"), "move", "Move"),
+        Key(("pageup", "pagedown"), "move_page", "Move by a page"),
+        Key(("home", "end"), "move_to_end", "Move to the first or last"),
+        Key(("left", "right"), "move_card", "In the details: the card before or after", "card", "details", page="details"),
+        Key(("space",), "select", "Select"),
+        Key(("/",), "filter", "Filter by name, address, label, state, host or process", "filter"),
+        Key(("<", ">"), "sort", "Sort by another column", "sort"),
+        Key(("g",), "graph", "Graph another reading", "graph"),
+        Key(("a",), "show_all", "Show or hide display chips"),
+        Key(("T",), "theme", "Next theme"),
+        Key(("r",), "again", "Ask OpenCL, or the doctor, again", "again", "doctor", "live"),
+    ],
+}
+KEYS = [key for group in GROUPS.values() for key in group]
+NAMES = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
+
+
+def name_of(key: str) -> str:
+    return NAMES.get(key) or (key if len(key) == 1 else key.title().replace("+", "-"))
+
+
+def find(pressed: str, modes: Collection[str], page: str) -> Key | None:
+    return next((key for key in KEYS if pressed in key.keys and key.applies(modes, page)), None)
