@@ -112,9 +112,9 @@ def benchmarks() -> CardFile[dict[str, float]]:
     return CardFile(paths.state_dir() / "bench.json", dict[str, float])
 
 
-def last_seen() -> CardFile[str]:
-    """The day on which each card was last on the bus."""
-    return CardFile(paths.state_dir() / "seen.json", str)
+def last_seen(host: str) -> CardFile[str]:
+    """The day on which each card was last on the bus. By host, since a cluster's nodes share one home."""
+    return CardFile(paths.state_dir() / "seen" / f"{host.replace('/', '-')}.json", str)
 
 
 def quarantine_rule(address: str) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +19,14 @@ from gputui.monitor.local import Monitor
 from gputui.sources import runtimes
 
 Say = Callable[[str], None]
+REAPING_S = 0.2
+
+
+def _let_sampler_end() -> None:
+    """Or the program would inherit its corpse, and its listener would take signals that are meant to be held."""
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread():
+            thread.join(REAPING_S)
 
 
 class Launch:
@@ -44,6 +53,7 @@ class Launch:
         choices = [replace(choice, cards=[card]) for card in choice.cards] if request.each else [choice]
         programs = [self._program(one) for one in choices]
         needs_company = locks or request.verify or request.each or programs[0].wrapper or sys.platform == "win32"
+        _let_sampler_end()
         if may_replace_process and not needs_company:
             return trampoline.become(programs[0].command, programs[0].env)
         supervise.hold_signals()

@@ -1,5 +1,6 @@
 """Setting and lifting masks and labels."""
 
+import sys
 from collections.abc import Sequence
 
 from gputui import clock, selector, state
@@ -18,10 +19,22 @@ def describe(mask: Mask) -> str:
     )
 
 
+def how_to_lift(card: Device, mask: Mask) -> str:
+    if mask.strength == "quarantine":
+        return f"root lifts that with `gputui quarantine --undo {card.id}`"
+    return (
+        f"root lifts that with `gputui unmask --system {card.id}`"
+        if mask.scope == "system"
+        else f"`gputui unmask {card.id}` lifts that"
+    )
+
+
 def mask(
     cards: Sequence[Device], devices: Sequence[Device], *, hard: bool, reason: str | None = None, system: bool = False
 ) -> dict[str, Mask]:
     """Masking again never weakens a mask, and keeps its reason unless a new one is given."""
+    if sys.platform == "darwin" or (hard and sys.platform != "linux"):
+        raise GputuiError("macOS has no way to hide a GPU" if sys.platform == "darwin" else "hard masks need Linux")
     if len(reason or "") > LONGEST_REASON:
         raise GputuiError(f"a reason has at most {LONGEST_REASON} characters")
     for card in cards:

@@ -1,5 +1,6 @@
 """Which cards a program gets, and how it is kept from the others."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from gputui.masking import masks
 from gputui.masking.variables import variables
 from gputui.model import Device, Snapshot
 from gputui.monitor.local import Monitor
-from gputui.sources import kfd, runtimes
+from gputui.sources import kfd, pci, runtimes, sysfs
 from gputui.sources.opencl import icd
 from gputui.sources.runtimes import Env
 
@@ -74,15 +75,21 @@ def _obstacle(device: Device, hiding_variable: str | None, *, named: bool, force
     return None
 
 
-def drivers_to_probe(devices: Sequence[Device], text: str | None, env: Env) -> Callable[[icd.Driver], bool] | None:
-    """Launching loads no OpenCL driver, unless only that driver can tell how it numbers the cards."""
-    cards = [device for device in devices if device.is_card]
+def needs_opencl(devices: Sequence[Device], text: str | None) -> bool:
+    """Whether the selector may mean a device that has a row only once OpenCL has been asked."""
+    if sys.platform != "linux" or not sysfs.entries(pci.devices_folder()) or os.path.exists("/dev/dxg"):
+        return True
     try:
         selector.select(text or "all", devices)
     except selector.NoMatchError:
-        if sys.platform != "linux" or not cards or _may_mean_cpu(text or "", devices):
-            return lambda _: True
-    if not any(card.pci_address and card.nodes for card in cards) and sys.platform != "linux":
+        return text is not None and (not any(device.is_card for device in devices) or _may_mean_cpu(text, devices))
+    return False
+
+
+def drivers_to_probe(devices: Sequence[Device], text: str | None, env: Env) -> Callable[[icd.Driver], bool] | None:
+    """Launching loads no OpenCL driver, unless only that driver can tell how it numbers the cards."""
+    cards = [device for device in devices if device.is_card]
+    if needs_opencl(devices, text):
         return lambda _: True
     env = runtimes.inherited(env)
     amd = {card.id for card in cards if card.vendor == "amd" and card.state in ("ok", "asleep")}
@@ -102,7 +109,6 @@ def drivers_to_probe(devices: Sequence[Device], text: str | None, env: Env) -> C
 
 
 def _may_mean_cpu(text: str, devices: Sequence[Device]) -> bool:
-    """The CPU has a row only once OpenCL has been asked."""
     from gputui import state
 
     cpu = Device(index=len(devices), id="cpu", kind="cpu")

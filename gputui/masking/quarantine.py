@@ -106,8 +106,11 @@ def rebuild_step() -> str:
     )
 
 
-def drives_console(card: Device) -> bool:
-    return card.display or sysfs.read_int(f"{pci.devices_folder()}/{card.id}/boot_vga") == 1
+def warnings(cards: Sequence[Device]) -> list[str]:
+    at_boot = (card for card in cards if card.display or sysfs.read_int(f"{pci.devices_folder()}/{card.id}/boot_vga"))
+    return [
+        f"{card.title} drives the console, which may stay dark; be sure that you can log in by SSH" for card in at_boot
+    ]
 
 
 def x_configuration(quarantined: Sequence[Device], devices: Sequence[Device]) -> str:

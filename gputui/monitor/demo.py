@@ -97,6 +97,7 @@ def demo_snapshot(elapsed_s: float, now_s: float) -> Snapshot:
 
 class DemoFeed(Feed):
     def __init__(self, settings: Settings) -> None:
+        super().__init__()
         self._settings = settings
 
     def caption(self) -> str:

@@ -19,13 +19,15 @@ class Update(NamedTuple):
 
 
 class Feed:
+    def __init__(self) -> None:
+        self.closed = threading.Event()
+
     def caption(self) -> str:
         """For the title bar, where the readings are not live and real."""
         return ""
 
     def start(self, deliver: Callable[[Update], None]) -> None:
         self.deliver = deliver
-        self.closed = threading.Event()
         threading.Thread(target=self.run, daemon=True).start()
 
     def run(self) -> None:
@@ -37,6 +39,7 @@ class Feed:
 
 class LocalFeed(Feed):
     def __init__(self, settings: Settings) -> None:
+        super().__init__()
         self.monitor = Monitor(settings)
 
     def run(self) -> None:

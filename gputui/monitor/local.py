@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 ROUND_PATIENCE_S = 0.25  # how long a snapshot waits for the slowest card
 DEADLINE_CHECK_S = 0.05
+RATE_S = 0.2
 NOT_READ = "hard-masked: gputui keeps away from it"
 
 
@@ -77,6 +78,18 @@ class Monitor:
         while self._is_unsettled() and time.monotonic() < ends_at and not self._closed:
             self._receive(DEADLINE_CHECK_S)
         return self.snapshot()
+
+    def once(self) -> Snapshot:
+        """The fullest single snapshot."""
+        if self.settings.opencl:
+            self.want_opencl()
+        snapshot = self.settled()
+        # Intel's load and power are differences between two readings.
+        if any(d.driver in ("i915", "xe") and d.state == "ok" and d.core_clock_mhz is not None for d in snapshot.cards):
+            time.sleep(RATE_S)
+        elif not self.settings.opencl:
+            return snapshot
+        return self.fresh()
 
     def _is_unsettled(self) -> bool:
         return (
@@ -192,12 +205,4 @@ class Monitor:
 
 def take_snapshot(settings: Settings) -> Snapshot:
     with Monitor(settings) as monitor:
-        if settings.opencl:
-            monitor.want_opencl()
-        snapshot = monitor.settled()
-        # Intel's load and power are differences between two readings.
-        if any(d.driver in ("i915", "xe") and d.state == "ok" and d.core_clock_mhz is not None for d in snapshot.cards):
-            time.sleep(ROUND_PATIENCE_S)
-        elif not settings.opencl:
-            return snapshot
-        return monitor.fresh()
+        return monitor.once()

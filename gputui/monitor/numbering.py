@@ -9,6 +9,7 @@ from gputui.config import Settings
 from gputui.errors import GputuiError
 from gputui.model import Device
 from gputui.sources import runtimes
+from gputui.sources.opencl.icd import SYSTEM_LOADER
 from gputui.sources.opencl.survey import owners, survey
 
 
@@ -47,7 +48,7 @@ def ask_system_loader(
         wrapper = isolation.wrapper(device for device in devices if device.hard_masked)
     except GputuiError as error:
         return {}, f"OpenCL was not asked: {error}"
-    found = survey([], os.environ, settings.probe_s, wrapper=wrapper, system_loader=True)
+    found = survey([], os.environ, settings.probe_s, wrapper=wrapper, loader=SYSTEM_LOADER)
     numbers: dict[str, list[OpenCLNumber]] = {}
     for seen, owner in zip(found.sightings, owners(found.sightings, devices), strict=True):
         if owner:

@@ -45,6 +45,7 @@ def expand_hosts(given: Iterable[str], settings: Settings) -> list[str]:
 
 class RemoteFeed(Feed):
     def __init__(self, host: str, settings: Settings) -> None:
+        super().__init__()
         self.host, self._settings = host, settings
         self._command = settings.remote_command
         self._alerts = Alerts(settings)

@@ -18,6 +18,7 @@ class ReplayFeed(Feed):
     """The controls may be called from any thread; the file is read only in the feed's own."""
 
     def __init__(self, recording: Recording) -> None:
+        super().__init__()
         self._recording, self._frame = recording, recording.first
         self._commands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.speed, self.paused, self._remark = 1.0, False, ""

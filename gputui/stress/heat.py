@@ -11,7 +11,11 @@ MISSED_READINGS = 3  # one failed read is no dead sensor
 
 def own_limit_c(sensor: str, stated_c: float | None) -> float:
     low, high = PLAUSIBLE_EDGE_C
-    return stated_c if stated_c and low <= stated_c and (sensor != "edge" or stated_c <= high) else FALLBACK_LIMITS_C[sensor]
+    return (
+        stated_c
+        if stated_c and low <= stated_c and (sensor != "edge" or stated_c <= high)
+        else FALLBACK_LIMITS_C[sensor]
+    )
 
 
 class HeatGuard:
@@ -23,7 +27,9 @@ class HeatGuard:
     def stop_for(self, card: Device) -> tuple[str, str] | None:
         """A reason and its explanation."""
         readings = {sensor: pair for sensor, pair in card.temperatures.items() if card.state != "stale"}
-        live = {sensor: (now, own_limit_c(sensor, limit)) for sensor, (now, limit) in readings.items() if now is not None}
+        live = {
+            sensor: (now, own_limit_c(sensor, limit)) for sensor, (now, limit) in readings.items() if now is not None
+        }
         for sensor, (now_c, limit_c) in live.items():
             self._missed[sensor] = 0
             if now_c >= limit_c:

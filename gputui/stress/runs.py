@@ -31,7 +31,9 @@ def start(
 ) -> Run:
     isolation.wrapper(choice.fenced())  # refuses if a hard mask cannot be kept
     cards = [
-        CardRun(c.id, c.index, c.name, c.uuid, memory_free_bytes=c.memory_free_bytes, tests={t: TestResult() for t in tests})
+        CardRun(
+            c.id, c.index, c.name, c.uuid, memory_free_bytes=c.memory_free_bytes, tests={t: TestResult() for t in tests}
+        )
         for c in choice.cards
     ]
     with storage.locked(record.folder() / "ids"):

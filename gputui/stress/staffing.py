@@ -47,5 +47,7 @@ class Staffing:
         env = icd.restricted(self._env, [self.driver], tempfile.mkdtemp(dir=self._folder))
         worker = Child(WORKER, listener, env=env, wrapper=self._wrapper)
         devices = [{name: getattr(device, name) for name in JOINING_FIELDS} for device in self._devices]
-        worker.send(card=codec.encode(self._card, frozenset({"position"})) | {"processes": []}, devices=devices, **order)
+        worker.send(
+            card=codec.encode(self._card, frozenset({"position"})) | {"processes": []}, devices=devices, **order
+        )
         return worker

@@ -127,7 +127,7 @@ class Trial:
         self._host_busy = (host_cpu_percent or 0) >= HOST_BUSY_PERCENT
         damage = self._note_errors(card) if card else None
         if card is None or card.state in ("lost", "no-driver") or FELL_OFF_THE_BUS in self.record.xids:
-            self.conclude("lost", f"the card was lost ({card and card.problem or 'it fell off the bus'})")
+            self.conclude("lost", f"the card was lost ({(card and card.problem) or 'it fell off the bus'})")
             return
         self.card = card
         self._note_readings(card)
@@ -173,7 +173,9 @@ class Trial:
         if record.test == "pcie" and record.measure == "pcie_bytes_per_s" and card.link.width:
             record.link_under_load = card.link
         if self._began_at:
-            record.progress_percent = round(min(99, 100 * (time.monotonic() - self._began_at) / self._run.duration_s), 1)
+            record.progress_percent = round(
+                min(99, 100 * (time.monotonic() - self._began_at) / self._run.duration_s), 1
+            )
         # A long run keeps the highest of ever more readings in each point.
         readings_a_point = round(record.trace_step_s / self._settings.interval_s)
         for trace, value in ((record.temperatures_c, temperature_c), (record.powers_w, card.power_w)):

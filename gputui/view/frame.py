@@ -18,7 +18,9 @@ def frame(board: Board, width: int, height: int) -> list[Line]:
         return [fitted(line, width) for line in [[("too small; q quits", "warning")], *[[]] * height][:height]]
     below = _dialog(board.dialog, width, height - 2) if board.dialog else []
     if board.message:
-        below[:0] = [fitted(line, width) for line in wrapped(board.message[0], width - 1, board.message[1], (" ", ""))[:3]]
+        below[:0] = [
+            fitted(line, width) for line in wrapped(board.message[0], width - 1, board.message[1], (" ", ""))[:3]
+        ]
     room = height - 2 - len(below)
     page = import_module(f"gputui.view.pages.{board.page}").draw(board, width, room) if room > 2 else []
     blank = [(" " * width, "")]
@@ -48,7 +50,10 @@ def _title(board: Board, width: int) -> Line:
     right: list[Line] = [[(f"{sum(watts):,.0f} W", "power")]] * bool(watts)
     if first.memory_total_bytes and len(board.snapshots) == 1:
         used = f"{(first.memory_used_bytes or 0) / units.GIB:.0f}/{first.memory_total_bytes / units.GIB:.0f}G"
-        right += [("CPU ", "muted"), (words.number(first.cpu_percent, "%").rjust(3), "")], [("RAM ", "muted"), (used, "")]
+        right += (
+            [("CPU ", "muted"), (words.number(first.cpu_percent, "%").rjust(3), "")],
+            [("RAM ", "muted"), (used, "")],
+        )
     right.append([(f"{first.time[11:19]} ", "muted")])
     while right and line_width(left) + line_width(joined(right, ("   ", ""))) >= width:
         right.pop()

@@ -20,7 +20,15 @@ class Key(NamedTuple):
 CARD_PAGES = "overview details"
 GROUPS = {
     "Act on the selected cards, or the one under the cursor": [
-        Key(("m",), "apply_fix", "On the doctor's page: apply the mask that it suggests", "apply mask", "", "act", "doctor"),
+        Key(
+            ("m",),
+            "apply_fix",
+            "On the doctor's page: apply the mask that it suggests",
+            "apply mask",
+            "",
+            "act",
+            "doctor",
+        ),
         Key(("m",), "mask", "Mask or unmask at once", "mask", CARD_PAGES, "act"),
         Key(("M",), "mask_menu", "Mask with a reason, mask hard, or plan a quarantine", mode="act"),
         Key(("x",), "launch", "Launch a program", "launch", f"{CARD_PAGES} jobs", "act"),
@@ -55,7 +63,14 @@ GROUPS = {
         Key(("k", "j"), "move", "Move"),
         Key(("pageup", "pagedown"), "move_page", "Move by a page"),
         Key(("home", "end"), "move_to_end", "Move to the first or last"),
-        Key(("left", "right"), "move_card", "In the details: the card before or after", "card", "details", page="details"),
+        Key(
+            ("left", "right"),
+            "move_card",
+            "In the details: the card before or after",
+            "card",
+            "details",
+            page="details",
+        ),
         Key(("space",), "select", "Select"),
         Key(("/",), "filter", "Filter by name, address, label, state, host or process", "filter"),
         Key(("<", ">"), "sort", "Sort by another column", "sort"),

@@ -62,7 +62,11 @@ def wrapped(text: str, width: int, style: str = "", lead: Span = ("", "")) -> li
     import textwrap
 
     indent = width_of(lead[0])
-    parts = [part for line in text.split("\n") for part in textwrap.wrap(printable(line), max(8, width - indent), break_on_hyphens=False)]
+    parts = [
+        part
+        for line in text.split("\n")
+        for part in textwrap.wrap(printable(line), max(8, width - indent), break_on_hyphens=False)
+    ]
     return [[(" " * indent, "") if at else lead, (part, style)] for at, part in enumerate(parts or [""])]
 
 

@@ -20,7 +20,9 @@ def bar(share: float | None, width: int, style: str) -> Line:
 def _levels(values: Sequence[float], width: int, low: float, high: float, steps: int) -> bytes:
     """From 1, so that zero is a thin line and only a gap is blank."""
     scale = steps / max(high - low, 1e-9)
-    levels = [max(1, min(steps, int((value - low) * scale + 0.5))) if value == value else 0 for value in values[-width:]]
+    levels = [
+        max(1, min(steps, int((value - low) * scale + 0.5))) if value == value else 0 for value in values[-width:]
+    ]
     return bytes(levels).rjust(width, b"\0")
 
 
@@ -38,6 +40,11 @@ def graph(values: Sequence[float], width: int, height: int, low: float, high: fl
     height = min(height, 31)
     levels = _levels(values, width, low, high, 8 * height).decode("latin-1")
     return [
-        [(levels.translate(_glyphs_of_row(8 * row)), f"{role}:{SHADES * (row + 1) // height - 1 if height <= SHADES else SHADES * row // height}")]
+        [
+            (
+                levels.translate(_glyphs_of_row(8 * row)),
+                f"{role}:{SHADES * (row + 1) // height - 1 if height <= SHADES else SHADES * row // height}",
+            )
+        ]
         for row in reversed(range(height))
     ]

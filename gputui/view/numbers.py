@@ -10,7 +10,9 @@ APIS = {
     "rocm": "ROCm",
     "level_zero": "Level Zero",
 }
-LEGEND = "~ derived from the runtime's rules, with no mask set. OpenCL is platform:device, as the system's loader has it."
+LEGEND = (
+    "~ derived from the runtime's rules, with no mask set. OpenCL is platform:device, as the system's loader has it."
+)
 
 
 def facts(numbers: Numbers) -> dict[str, str]:

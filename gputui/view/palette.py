@@ -49,10 +49,12 @@ class Palette:
         self._roles = theme.load(theme.SIXTEEN).colours if needs_more else chosen.colours
 
     @classmethod
-    def for_terminal(cls, settings: Settings, name: str | None = None) -> "Palette":
-        colours = colour_count()
+    def for_terminal(cls, settings: Settings, name: str | None = None, *, coloured: bool = True) -> "Palette":
+        colours = colour_count() if coloured else 0
         chosen = theme.load(name or settings.theme or (theme.DEFAULT if colours >= 256 else theme.SIXTEEN))
-        return cls(chosen, colours, ascii=settings.ascii or not _speaks_utf8(), console=os.environ.get("TERM") == "linux")
+        return cls(
+            chosen, colours, ascii=settings.ascii or not _speaks_utf8(), console=os.environ.get("TERM") == "linux"
+        )
 
     def text(self, text: str) -> str:
         """The same number of cells, in characters that the terminal has."""

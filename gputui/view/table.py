@@ -15,7 +15,10 @@ SHORTEST_SENTENCE = 12
 
 def header(layout: Sequence[Column], sort: str = "index") -> Line:
     return [
-        (" " * column.gap + column.title.ljust(column.width), "accent bold" if column.key == sort != "index" else "muted")
+        (
+            " " * column.gap + column.title.ljust(column.width),
+            "accent bold" if column.key == sort != "index" else "muted",
+        )
         for column in layout
     ]
 

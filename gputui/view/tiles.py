@@ -71,7 +71,9 @@ def of_card(device: Device, history: History, name: str, *, current: bool) -> Ti
         vendor = "muted" if device.vendor == "other" else device.vendor
         title = [(f"{device.index} ", f"{vendor} bold"), (words.short_name(device.name, max(6, room)), "bold")]
         others = [METRICS[other] for other in MAIN_METRICS if other != name and well]
-        foot = joined([(text, other.role)] for other in others[: (width - 6) // 10] if (text := other.now(device)) != "–")
+        foot = joined(
+            [(text, other.role)] for other in others[: (width - 6) // 10] if (text := other.now(device)) != "–"
+        )
         body = plot(metric, history.of(device, name), metric.top(device), width - 4, height - 2)
         return box(title, body, width, height, corner=corner, foot=foot, border="accent:3" if current else "faint")
 

@@ -77,7 +77,9 @@ def state(device: Device, *, testing: bool = False) -> Span:
     if testing:
         return "testing", "accent bold"
     if device.mask:
-        return {"soft": "masked", "hard": "hard-masked", "quarantine": "quarantined"}[device.mask.strength], "memory bold"
+        return {"soft": "masked", "hard": "hard-masked", "quarantine": "quarantined"}[
+            device.mask.strength
+        ], "memory bold"
     if device.state != "ok":
         return device.state, "muted"
     if device.problem or not device.accessible:

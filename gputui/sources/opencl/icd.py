@@ -8,6 +8,8 @@ from typing import NamedTuple
 from gputui.sources import sysfs
 
 VENDORS_FOLDER = "/etc/OpenCL/vendors"
+_LOADERS = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
+SYSTEM_LOADER = _LOADERS.get(sys.platform, "libOpenCL.so.1")
 LOADER_VARIABLES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
 # Only a first guess at whom a library serves, by its name; a probe has the last word.
 NAME_HINTS = {"nvidia": ("nvidia",), "amdocl": ("amd",), "igdrcl": ("intel",), "rusticl": ("amd", "intel", "nvidia")}

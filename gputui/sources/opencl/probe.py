@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import re
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -57,15 +56,9 @@ def _kernel_failure(device: Any) -> str | None:
     return f"{wrong} of {CHECK_ITEMS} results were wrong" if wrong else None
 
 
-def _loaded_loader() -> str | None:
-    with suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
-        return next(iter(re.findall(r"/\S*libOpenCL\S*", maps.read())), None)
-    return None
-
-
 def _list(request: wire.Message) -> None:
-    loader = Loader.of_system() if request["system_loader"] else Loader.of_pyopencl()
-    wire.send(stage="listing", loader=_loaded_loader())
+    loader = Loader(request["loader"]) if request["loader"] else Loader.of_pyopencl()
+    wire.send(stage="listing")
     platforms = loader.platforms()
     if not platforms and request["library"]:
         ctypes.CDLL(request["library"])  # loaders skip a library that fails in silence; this raises the reason

@@ -6,10 +6,10 @@ import sys
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
+from gputui.sources.opencl.icd import SYSTEM_LOADER
 from gputui.sources.pci import VENDORS, Values, address_of
 from gputui.text import valid_name
 
-SYSTEM_LOADERS = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
 PLATFORM_NAME, DEVICE_TYPE, VENDOR_ID, DEVICE_NAME = 0x0902, 0x1000, 0x1001, 0x102B
 UUID_KHR, PCI_BUS_INFO_KHR = 0x106A, 0x410F
 BUS_NV, SLOT_NV, DOMAIN_NV = 0x4008, 0x4009, 0x400A
@@ -22,15 +22,11 @@ class Loader:
         self._cl = ctypes.CDLL(library)
 
     @classmethod
-    def of_system(cls) -> "Loader":
-        return cls(SYSTEM_LOADERS.get(sys.platform, "libOpenCL.so.1"))
-
-    @classmethod
     def of_pyopencl(cls) -> "Loader":
         """The wheel links a private loader; a symbol looked up in the extension is found in it."""
         import pyopencl._cl
 
-        return cls(pyopencl._cl.__file__) if sys.platform == "linux" else cls.of_system()
+        return cls(pyopencl._cl.__file__ if sys.platform == "linux" else SYSTEM_LOADER)
 
     def platforms(self) -> list[int]:
         return _handles(self._cl.clGetPlatformIDs)

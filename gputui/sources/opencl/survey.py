@@ -40,7 +40,6 @@ class Survey:
     outcome: Literal["ok", "broken", "hung", "crashed"] = "hung"
     stage: str = "starting"
     detail: str = ""  # the loader's error, or how the child ended
-    loader: str | None = None
     platforms: list[str] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     checking: int | None = None
@@ -60,7 +59,6 @@ class Survey:
 
     def take(self, message: Message) -> None:
         self.stage = message.get("stage", self.stage)
-        self.loader = message.get("loader", self.loader)
         self.checking = message.get("checking", self.checking)
         if "platform" in message:
             self.platforms.append(message["platform"])
@@ -79,11 +77,11 @@ def survey(
     deadline_s: float,
     *,
     wrapper: Sequence[str] = (),
-    system_loader: bool = False,
+    loader: str | None = None,
     facts: bool = False,
     check_from: int | None = None,
 ) -> Survey:
-    """Blocks for at most the deadline; each checked kernel gets one of its own."""
+    """Blocks for at most the deadline; each checked kernel gets one of its own. No `loader` means pyopencl's."""
     import tempfile
 
     result, began_at = Survey(tuple(drivers)), time.monotonic()
@@ -96,7 +94,7 @@ def survey(
             "gputui.sources.opencl.probe", lambda _, m: inbox.put(m), env=env | QUIET_PYOPENCL, wrapper=wrapper
         )
         library = drivers[0].library if len(drivers) == 1 else None
-        child.send(library=library, system_loader=system_loader, facts=facts, check_from=check_from)
+        child.send(library=library, loader=loader, facts=facts, check_from=check_from)
         ends_at = began_at + deadline_s
         try:
             while result.stage != "done":

@@ -110,7 +110,9 @@ class Arena:
         return Stroke(chunk.size_bytes // self._gpu.block_bytes, partial(self._launch, self._verify, chunk, seed, flip))
 
     def _launch(self, kernel: Any, chunk: Chunk, seed: Any, flip: Any, first: int, groups: int) -> float:
-        self._gpu.launch(kernel, groups, chunk.buffer, np.int64(chunk.address // CELL_BYTES), np.uint32(first), seed, flip)
+        self._gpu.launch(
+            kernel, groups, chunk.buffer, np.int64(chunk.address // CELL_BYTES), np.uint32(first), seed, flip
+        )
         return groups * self._gpu.block_bytes
 
     def flip_first_bit(self) -> None:

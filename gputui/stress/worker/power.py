@@ -70,7 +70,9 @@ class Power(Test):
     def _strokes(self, seed: Any) -> Iterator[Stroke]:
         while True:
             next_seed = new_seed()
-            yield Stroke(self._chunk.size_bytes // (ROUNDS * self.gpu.block_bytes), partial(self._launch, seed, next_seed))
+            yield Stroke(
+                self._chunk.size_bytes // (ROUNDS * self.gpu.block_bytes), partial(self._launch, seed, next_seed)
+            )
             seed = next_seed
 
     def _fresh_load(self) -> Callable[[Callable[[], bool]], None]:

@@ -19,7 +19,9 @@ def draw(board: Board, width: int, height: int) -> list[Line]:
     if row is None or (device := row.device) is None:
         return scrolled(board, heading("Details"), [[("There is no card under the cursor.", "muted")]], width, height)
     count = 6 if width >= 150 or (width >= 78 and height >= 44) else min(4, width // tiles.NARROWEST)
-    each = [tiles.of_metric(device, board.histories[row.host], name, named=False) for name in list(tiles.METRICS)[:count]]
+    each = [
+        tiles.of_metric(device, board.histories[row.host], name, named=False) for name in list(tiles.METRICS)[:count]
+    ]
     graphs = tiles.grid(each, width, min(14, height // 3))
     sections = {"Card": _identity(device), "Readings": _readings(device), "Driver": _driver(device)}
     if row.host == 0 and device.id in board.numbers:
@@ -95,5 +97,7 @@ def _driver(device: Device) -> Facts:
 
 
 def _errors(device: Device) -> Facts:
-    counters: Facts = {text[0].upper() + text[1:]: getattr(device.errors, name) for name, text in ERROR_COUNTERS.items()}
+    counters: Facts = {
+        text[0].upper() + text[1:]: getattr(device.errors, name) for name, text in ERROR_COUNTERS.items()
+    }
     return counters | {"Last Xid": device.errors.last_xid and xid_text(device.errors.last_xid)}

@@ -20,7 +20,9 @@ def ladders(cards: list[Ladder], width: int) -> list[Line]:
     lines: list[Line] = [[(" " * len(names[0] + addresses[0]) + " ".join(titles), "muted")]]
     for card, name, address in zip(cards, names, addresses, strict=True):
         rungs = [(RUNGS[card.checks[layer]], title) for layer, title in LAYERS.items()]
-        lines.append([(name, "bold"), (address, "muted"), *((f"{mark:^{len(t)}} ", style) for (mark, style), t in rungs)])
+        lines.append(
+            [(name, "bold"), (address, "muted"), *((f"{mark:^{len(t)}} ", style) for (mark, style), t in rungs)]
+        )
     return lines
 
 
@@ -50,10 +52,15 @@ def report_lines(report: Report, width: int, *, first: str | None = None, wrap_c
 
 def draw(board: Board, width: int, height: int) -> list[Line]:
     if board.diagnosis is None:
-        return scrolled(board, heading("Doctor"), wrapped(f"{board.doctor_progress}…", width - 4, "accent"), width, height)
+        return scrolled(
+            board, heading("Doctor"), wrapped(f"{board.doctor_progress}…", width - 4, "accent"), width, height
+        )
     row = board.current()
     first = row.device.id if row and row.device else None
     lines = report_lines(board.diagnosis, width - 4, first=first, wrap_commands=True)
     if (suspects := board.diagnosis.to_mask) and "act" in board.modes:
-        lines[:0] = [*wrapped(f"hard-masks {', '.join(suspects)}, as suggested below", width - 4, "", ("m ", "accent bold")), []]
+        lines[:0] = [
+            *wrapped(f"hard-masks {', '.join(suspects)}, as suggested below", width - 4, "", ("m ", "accent bold")),
+            [],
+        ]
     return scrolled(board, heading("Doctor"), lines, width, height)

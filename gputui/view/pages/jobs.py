@@ -37,7 +37,10 @@ def draw(board: Board, width: int, height: int) -> list[Line]:
         return box(heading("Jobs"), [[("None yet. x launches one.", "muted")]], width, height)
     board.place = cursor = max(0, min(board.place, len(board.jobs) - 1))
     shown = window(len(board.jobs), cursor, max(1, min(MOST_ROWS, height // 3)))
-    lines = [[("▸" if at == cursor else " ", "accent"), *line] for at, line in enumerate(table(board.jobs[shown]), shown.start - 1)]
+    lines = [
+        [("▸" if at == cursor else " ", "accent"), *line]
+        for at, line in enumerate(table(board.jobs[shown]), shown.start - 1)
+    ]
     lines[0][0] = (" ", "")
     lines[cursor - shown.start + 1] = highlighted(lines[cursor - shown.start + 1], width - 4)
     top = box(heading("Jobs"), lines, width)

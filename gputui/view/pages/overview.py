@@ -51,7 +51,11 @@ def _notices(board: Board, rows: list[Row], width: int) -> list[Line]:
     if local is None:
         return [[("Looking for GPUs…", "muted")]]
     texts = [*board.notices, *local.notices]
-    lines = [line for text in texts for line in wrapped(text, width, "warning", ("! ", "warning bold"))[: 1 + 2 // len(texts)]]
+    lines = [
+        line
+        for text in texts
+        for line in wrapped(text, width, "warning", ("! ", "warning bold"))[: 1 + 2 // len(texts)]
+    ]
     if board.filter and not rows:
         return [[("Nothing matches the filter; Esc clears it.", "muted")]]
     return lines if local.cards or len(board.snapshots) > 1 else wrapped(NOTHING_FOUND, width, "muted") + lines

@@ -33,7 +33,10 @@ def panel(board: Board, rows: Sequence[ProcessRow], width: int, height: int, cur
         lines = [[line[0], line[1], line[5], line[6]] for line in lines]
     if cursor is not None and rows:
         at = cursor - shown.start + 1
-        lines = [highlighted([("▸", "accent"), *line], width - 4) if n == at else [(" ", ""), *line] for n, line in enumerate(lines)]
+        lines = [
+            highlighted([("▸", "accent"), *line], width - 4) if n == at else [(" ", ""), *line]
+            for n, line in enumerate(lines)
+        ]
     more = [(f"{len(rows[shown])} of {len(rows)}", "muted")] if len(rows) > height - 3 else None
     return box(heading("Processes"), lines, width, height, foot=more)
 

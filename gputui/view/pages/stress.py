@@ -45,7 +45,9 @@ def figures(card: CardRun, width: int) -> list[Line]:
             free = f" of {units.size(card.memory_free_bytes)} free" if card.memory_free_bytes else ""
             facts.append(units.size(card.memory_tested_bytes) + free)
         if name == "power" and card.peak_power_w:
-            facts.append(f"peak {card.peak_power_w:.0f} W" + f" of {card.power_limit_w or 0:.0f}" * bool(card.power_limit_w))
+            facts.append(
+                f"peak {card.peak_power_w:.0f} W" + f" of {card.power_limit_w or 0:.0f}" * bool(card.power_limit_w)
+            )
         if name == "pcie" and card.link_under_load:
             facts.append(words.link_in_full(card.link_under_load))
         if test.status != "not-run":

@@ -28,7 +28,11 @@ def tree(devices: Sequence[Device], width: int | None) -> list[Line]:
         entries += _branch(list(group), 0, "", on_bus, 30 if (width or 200) >= 110 else 12)
     column = max((line_width(left) for left, _ in entries), default=0) + 2
     lines = [[*left, (" " * (column - line_width(left)), ""), *right] for left, right in entries]
-    elsewhere = [[(f"{d.index} {d.name}", ""), (" has no PCI address", "muted")] for d in devices if not d.pci_address and d.is_card]
+    elsewhere = [
+        [(f"{d.index} {d.name}", ""), (" has no PCI address", "muted")]
+        for d in devices
+        if not d.pci_address and d.is_card
+    ]
     return lines + elsewhere or [[("No GPU is on the PCI bus.", "muted")]]
 
 

@@ -1,0 +1,75 @@
+"""`gputui` by itself."""
+
+import gc
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+from queue import SimpleQueue
+
+from gputui.cli import output
+from gputui.config import Settings
+from gputui.errors import WELL, GputuiError
+from gputui.model import Snapshot
+from gputui.monitor.feeds import Feed, LocalFeed, Update
+
+
+def _feeds(arguments: Namespace, settings: Settings) -> list[Feed]:
+    if sum([arguments.demo, arguments.replay is not None, bool(arguments.host)]) > 1:
+        raise GputuiError("--demo, --replay and --host do not go together")
+    if arguments.demo:
+        from gputui.monitor.demo import DemoFeed
+
+        return [DemoFeed(settings)]
+    if arguments.replay is not None:
+        from gputui.monitor.recording import Recording
+        from gputui.monitor.replay import ReplayFeed
+
+        return [ReplayFeed(Recording(Path(arguments.replay)))]
+    if not arguments.host:
+        return [LocalFeed(settings)]
+    from gputui.monitor import remote
+
+    hosts = remote.expand_hosts(arguments.host, settings)
+    return [LocalFeed(settings), *(remote.RemoteFeed(host, settings) for host in hosts)]
+
+
+def main(arguments: Namespace) -> int:
+    gc.disable()  # until the first frame: collecting slows the imports by a tenth
+    settings = output.settings_from(arguments)
+    feeds = _feeds(arguments, settings)
+    try:
+        from gputui.view.palette import Palette
+
+        palette = Palette.for_terminal(settings)
+        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+            _print_once(feeds, settings)
+            return WELL
+        from gputui.ui.start import run
+
+        return run(feeds, settings, palette)
+    finally:
+        for feed in feeds:
+            feed.close()
+
+
+def _print_once(feeds: list[Feed], settings: Settings) -> None:
+    from gputui.cli.listing import print_table
+
+    inboxes: list[SimpleQueue[Update]] = [SimpleQueue() for _ in feeds]
+    for feed, inbox in zip(feeds, inboxes, strict=True):
+        if not isinstance(feed, LocalFeed):
+            feed.start(inbox.put)
+    for feed, inbox in zip(feeds, inboxes, strict=True):
+        snapshot = feed.monitor.once() if isinstance(feed, LocalFeed) else _first_answer(inbox)
+        if heading := feed.caption() or (snapshot.host if len(feeds) > 1 else ""):
+            print(": ".join(filter(None, [heading, snapshot.unreachable])))
+        print_table(snapshot, settings)
+        if not snapshot.cards and len(feeds) == 1:
+            output.say("no GPU was found on the PCI bus, in NVML or in OpenCL")
+
+
+def _first_answer(inbox: SimpleQueue[Update]) -> Snapshot:
+    while (snapshot := inbox.get().snapshot).unreachable == "connecting":
+        pass
+    return snapshot

@@ -1,0 +1,36 @@
+"""`doctor`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+from gputui.cli import output
+from gputui.doctor import bug_report
+from gputui.doctor.examination import examine
+from gputui.errors import COULD_NOT_TELL, FAULT_FOUND, WELL
+from gputui.monitor import roll
+from gputui.monitor.local import take_snapshot
+from gputui.view.pages.doctor import report_lines
+
+
+def _progress(step: str) -> None:
+    if sys.stderr.isatty():
+        output.say(f"{step[0].lower()}{step[1:]}...")
+
+
+def main(arguments: Namespace) -> int:
+    settings = output.settings_from(arguments)
+    if arguments.forget:
+        for card in roll.forget_absent(take_snapshot(replace(settings, opencl=False)).devices):
+            print(f"Forgot {card.name} ({card.id})")
+        return WELL
+    report = examine(settings, arguments.gpus, _progress)
+    if arguments.json:
+        output.print_json(report)
+    elif arguments.bug_report:
+        print(bug_report.text(report, take_snapshot(replace(settings, opencl=False)).devices))
+    else:
+        output.print_lines(report_lines(report, output.prose_width()), settings)
+    if any(finding.severity == "error" for finding in report.findings):
+        return FAULT_FOUND
+    return COULD_NOT_TELL if any("unknown" in card.checks.values() for card in report.cards) else WELL

@@ -1,0 +1,42 @@
+"""`export`."""
+
+import signal
+import sys
+from argparse import Namespace
+from contextlib import suppress
+
+from prometheus_client import CollectorRegistry, generate_latest, start_http_server
+
+from gputui.cli import output
+from gputui.errors import WELL, GputuiError
+from gputui.export.metrics import Metrics
+from gputui.monitor.local import Monitor, take_snapshot
+
+LOOPBACK = "127.0.0.1"
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().rpartition(":")
+    if not (port.isdecimal() and len(port) < 6 and int(port) < 2**16):
+        raise GputuiError(f"{text[:80]!r} is not HOST:PORT; write it like 127.0.0.1:9847 or [::1]:9847")
+    return host.strip("[]") or LOOPBACK, int(port)
+
+
+def main(arguments: Namespace) -> int:
+    settings, registry = output.settings_from(arguments, opencl=False), CollectorRegistry()
+    if arguments.once:
+        registry.register(Metrics(take_snapshot(settings)))
+        sys.stdout.buffer.write(generate_latest(registry))
+        return WELL
+    host, port = _address(arguments.listen)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Monitor(settings) as monitor, suppress(KeyboardInterrupt):
+        registry.register(metrics := Metrics(monitor.settled()))
+        try:
+            server, _ = start_http_server(port, host, registry)
+        except (OSError, UnicodeError) as error:
+            raise GputuiError(f"cannot listen on {arguments.listen}: {getattr(error, 'strerror', error)}") from None
+        output.say(f"serving http://{f'[{host}]' if ':' in host else host}:{server.server_port}/metrics")
+        for snapshot in monitor.snapshots():
+            metrics.snapshot = snapshot
+    return WELL

@@ -1,0 +1,81 @@
+"""`list`, `ids` and `topo`."""
+
+from argparse import Namespace
+from dataclasses import replace
+
+from gputui import paths, selector
+from gputui.cli import output
+from gputui.config import Settings
+from gputui.errors import WELL
+from gputui.model import SCHEMA, Snapshot
+from gputui.monitor import roll
+from gputui.monitor.local import take_snapshot
+
+
+def _chosen(snapshot: Snapshot, gpus: str | None) -> Snapshot:
+    if gpus is None:
+        return snapshot
+    return replace(
+        snapshot, devices=tuple(sorted(selector.select(gpus, snapshot.devices).devices, key=lambda d: d.index))
+    )
+
+
+def print_table(snapshot: Snapshot, settings: Settings) -> None:
+    from gputui.view import table
+
+    if snapshot.devices:
+        output.print_lines(table.plain(snapshot.devices, output.terminal_width()), settings)
+    for notice in snapshot.notices:
+        output.say(notice)
+
+
+def main(arguments: Namespace) -> int:
+    settings = output.settings_from(arguments)
+    snapshot = take_snapshot(settings)
+    for card, day in roll.call(snapshot.devices):
+        output.say(f"{card.name} was at {card.id} on {day}, and is gone; `gputui doctor` says more")
+    if (paths.state_dir() / "stress").exists():
+        from gputui.stress import runs
+
+        for _, story in runs.cut_short(runs.recent()):
+            output.say(story)
+    if not snapshot.cards:
+        output.say(f"no GPU was found on the PCI bus, in NVML{' or in OpenCL' * settings.opencl}")
+    snapshot = _chosen(snapshot, arguments.gpus)
+    if arguments.json:
+        output.print_json(snapshot, frozenset(["command"] * arguments.commands))
+    else:
+        print_table(snapshot, settings)
+    return WELL
+
+
+def ids(arguments: Namespace) -> int:
+    from gputui.monitor import numbering
+    from gputui.view import lines, numbers, words
+
+    settings = output.settings_from(arguments)
+    snapshot = take_snapshot(settings)
+    wanted = {device.id for device in _chosen(snapshot, arguments.gpus).devices}
+    opencl, trouble = numbering.ask_system_loader(snapshot.devices, settings) if settings.opencl else ({}, None)
+    rows = [row for row in numbering.numbers(snapshot.devices, opencl) if row.id in wanted]
+    if trouble:
+        output.say(trouble)
+    if arguments.json:
+        output.print_json({"schema": SCHEMA, "devices": rows})
+        return WELL
+    cells = [
+        [(str(row.index), "bold"), (words.short_name(row.name, 20), ""), (row.id, ""), (row.uuid or lines.DASH, "")]
+        + [(text, "") for text in numbers.facts(row).values()]
+        for row in rows
+    ]
+    header = [">#", "NAME", "ADDRESS", "UUID", *(f">{api}" for api in numbers.APIS.values()), "OpenCL"]
+    output.print_lines([*lines.aligned(header, cells), [], [(numbers.LEGEND, "muted")]], settings)
+    return WELL
+
+
+def topo(arguments: Namespace) -> int:
+    from gputui.view.pages import topology
+
+    settings = output.settings_from(arguments, opencl=False)
+    output.print_lines(topology.tree(take_snapshot(settings).devices, output.terminal_width()), settings)
+    return WELL

@@ -1,0 +1,103 @@
+"""`mask`, `unmask` and `label`."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from gputui import isolation, selector, state
+from gputui.cli import output
+from gputui.errors import WELL, GputuiError
+from gputui.masking import masks, plan
+from gputui.model import Device
+from gputui.monitor.local import Monitor
+from gputui.monitor.stored import Stored
+
+
+def devices_for(arguments: Namespace) -> Sequence[Device]:
+    """It loads OpenCL only for a device that nothing else knows: the card to be masked may hang it."""
+    with Monitor(output.settings_from(arguments)) as monitor:
+        snapshot = monitor.settled()
+        if arguments.gpus and plan.needs_opencl(snapshot.devices, arguments.gpus):
+            monitor.want_opencl()
+            snapshot = monitor.settled()
+    return snapshot.devices
+
+
+def _require_root(arguments: Namespace) -> None:
+    if arguments.system and (sys.platform == "win32" or os.geteuid()):
+        raise GputuiError("--system needs root")
+
+
+def mask(arguments: Namespace) -> int:
+    if arguments.gpus is None and (arguments.hard or arguments.reason or arguments.system):
+        raise GputuiError("say which GPUs to mask, as in `gputui mask 2`")
+    devices = devices_for(arguments)
+    if arguments.gpus is None or arguments.list:
+        return _list(devices)
+    _require_root(arguments)
+    cards = selector.select(arguments.gpus, devices).devices
+    made = masks.mask(cards, devices, hard=arguments.hard, reason=arguments.reason, system=arguments.system)
+    for card in cards:
+        print(f"{card.title} is {masks.describe(made[card.id])}")
+    if arguments.hard and (obstacle := isolation.obstacle()):
+        output.say(f"warning: nothing will be launched while this mask is set, since {obstacle}")
+    return WELL
+
+
+def _list(devices: Sequence[Device]) -> int:
+    present = Stored().masks(devices)
+    lines = [f"{device.title} is {masks.describe(present[device.id])}" for device in devices if device.id in present]
+    for system in (False, True):
+        lines += [
+            f"absent: {c.name} ({c.uuid or c.id}) is {masks.describe(m)}"
+            for c, m in masks.absent(devices, system=system)
+        ]
+    if lines:
+        print("\n".join(lines))
+    else:
+        output.say("no card is masked")
+    return WELL
+
+
+def unmask(arguments: Namespace) -> int:
+    _require_root(arguments)
+    devices, system = devices_for(arguments), arguments.system
+    cards, gone = list[Device](), list[state.Identity]()
+    for item in selector.items(arguments.gpus):
+        absent = masks.absent_matching(item, devices, system=system)
+        try:
+            cards += selector.match(item, devices)
+        except selector.NoMatchError:
+            if not absent and item not in ("absent", "all"):
+                raise
+        gone += absent
+    before = Stored().masks(devices)
+    masks.unmask(cards, devices, system=system)
+    if gone:
+        masks.forget(gone, system=system)
+    left = Stored().masks(devices)
+    for title in [card.title for card in cards if card.id in before.keys() - left.keys()] + [
+        f"absent: {c.name} ({c.id})" for c in gone
+    ]:
+        print(f"{title} is unmasked")
+    if stuck := [
+        f"{c.title} is still {masks.describe(left[c.id])}; {masks.how_to_lift(c, left[c.id])}"
+        for c in cards
+        if c.id in left
+    ]:
+        raise GputuiError("\n".join(stuck))
+    return WELL
+
+
+def label(arguments: Namespace) -> int:
+    devices = devices_for(arguments)
+    cards = selector.select(arguments.gpus, devices).devices
+    masks.label(cards, devices, arguments.name)
+    for card in cards:
+        print(
+            f"{card.title} is labelled {arguments.name.strip()!r}"
+            if arguments.name.strip()
+            else f"{card.title} has no label"
+        )
+    return WELL

@@ -1,0 +1,46 @@
+"""Results go to stdout, and all else to stderr."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import Any
+
+from gputui import codec, config
+from gputui.config import Settings
+from gputui.text import printable
+
+Line = list[tuple[str, str]]
+PIPED_WIDTH = 100  # for wrapped prose; tables run on
+
+
+def settings_from(arguments: Namespace, **more: Any) -> Settings:
+    flags = {name: getattr(arguments, name) for name in ("opencl", "theme", "ascii", "readonly")}
+    return config.load(interval_s=arguments.interval, **flags | more)
+
+
+def say(text: str) -> None:
+    print("gputui:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+
+
+def terminal_width() -> int | None:
+    return os.get_terminal_size(1).columns or None if sys.stdout.isatty() else None
+
+
+def prose_width() -> int:
+    return min(terminal_width() or PIPED_WIDTH, 120)
+
+
+def print_json(value: Any, also: frozenset[str] = frozenset()) -> None:
+    print(json.dumps(codec.encode(value, also), indent=2))
+
+
+def print_lines(lines: Iterable[Line], settings: Settings) -> None:
+    from gputui.view import painter, theme
+    from gputui.view.palette import Palette
+
+    coloured = sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+    palette = Palette.for_terminal(settings, theme.SIXTEEN, coloured=coloured)
+    for line in lines:
+        print(painter.printed(line, palette))

@@ -1,0 +1,58 @@
+"""`quarantine`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from gputui import selector, state
+from gputui.cli import output
+from gputui.cli.masks import devices_for
+from gputui.errors import WELL, GputuiError
+from gputui.masking import quarantine
+from gputui.model import Device
+
+
+def main(arguments: Namespace) -> int:
+    if sys.platform != "linux":
+        raise GputuiError("a quarantine is a udev rule, so it needs Linux")
+    devices = devices_for(arguments)
+    if arguments.undo:
+        return _undo(arguments.gpus, devices)
+    cards = selector.select(arguments.gpus, devices).devices
+    planned = [file for card in cards for file in quarantine.files(card)]
+    for warning in quarantine.warnings(cards):
+        output.say(f"warning: {warning}")
+    if arguments.apply:
+        for card in cards:
+            print("\n".join(f"Wrote {path}" for path in quarantine.apply(card)))
+    else:
+        print(f"From the next boot no driver would bind to {', '.join(card.title for card in cards)}.")
+        print("Nothing has been changed. With --apply, as root, gputui writes:")
+        for file in planned:
+            print(f"\n{file.path}\n{_indented(file.text)}")
+    print(f"\nThen rebuild the initramfs, and reboot:\n    {quarantine.rebuild_step()}")
+    print("\nIf X runs here, this file in /etc/X11/xorg.conf.d keeps it to the other cards:")
+    print(_indented(quarantine.x_configuration(cards, devices)))
+    print("\nThe kernel argument gputui.quarantine=off disables the quarantine for one boot; --undo removes it.")
+    return WELL
+
+
+def _indented(text: str) -> str:
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def _undo(gpus: str, devices: Sequence[Device]) -> int:
+    """The card may have been taken out since."""
+    here = {device.id for device in devices}
+    absent = [
+        Device(index=-1, id=card.id, pci_address=card.id, name="absent")
+        for card in state.quarantined()
+        if card.id not in here
+    ]
+    removed = [path for card in selector.select(gpus, [*devices, *absent]).devices for path in quarantine.undo(card.id)]
+    if removed:
+        print("\n".join(f"Removed {path}" for path in removed))
+        print(f"\nRebuild the initramfs, and reboot:\n    {quarantine.rebuild_step()}")
+    else:
+        output.say("none of those cards is quarantined")
+    return WELL

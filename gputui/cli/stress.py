@@ -1,0 +1,149 @@
+"""`stress` and `bench`."""
+
+import os
+import signal
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+
+from gputui import codec, storage
+from gputui.cli import output
+from gputui.config import Settings
+from gputui.errors import COULD_NOT_TELL, FAULT_FOUND, WELL, GputuiError
+from gputui.model import SCHEMA
+from gputui.stress import candidates, runs, schedule
+from gputui.stress.record import MEASURES, Run
+
+FOLLOW_S = 0.1
+STATUSES = {"pass": WELL, "fail": FAULT_FOUND}
+BENCH_MEASURES = ("fp32_flop_per_s", "fp64_flop_per_s", "tensor_flop_per_s", "memory_bytes_per_s", "pcie_bytes_per_s")
+
+
+def main(arguments: Namespace) -> int:
+    settings = output.settings_from(arguments, stress_duration_s=arguments.duration)
+    report = None if arguments.report is None else _writable(Path(arguments.report))
+    if arguments.stop:
+        return _stop(arguments)
+    if arguments.show:
+        if not (run := next((run for run in runs.recent() if run.purpose == "stress"), None)):
+            raise GputuiError("no stress test has been run here")
+        return _conclude(_follow(run, owned=False), arguments, settings, report)
+    if arguments.detach and report:
+        raise GputuiError("a detached run writes no report; afterwards use `gputui stress --show --report FILE`")
+    tests = schedule.DEFAULT_TESTS if arguments.tests is None else schedule.parse_tests(arguments.tests)
+    choice = candidates.for_stress(
+        candidates.choose(settings, arguments.gpus, force=arguments.force), force=arguments.force
+    )
+    for remark in [story for _, story in runs.cut_short(runs.recent())] + choice.remarks:
+        output.say(remark)
+    run = runs.start(
+        choice, settings.stress_duration_s, tests, max_temp_c=arguments.max_temp, detached=arguments.detach
+    )
+    if not arguments.detach:
+        return _conclude(_follow(run, owned=True), arguments, settings, report)
+    if arguments.json:
+        _print_run(run)
+    output.say("the test goes on by itself. `gputui stress --show` follows it, and `gputui stress --stop` ends it")
+    return WELL
+
+
+def _writable(path: Path) -> Path:
+    """Checked first: an hour's test must not end in an error."""
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise GputuiError(f"cannot write the report to {path}")
+    return path
+
+
+def _stop(arguments: Namespace) -> int:
+    if not (going := runs.active()):
+        output.say("no stress test is running")
+    for run in going:
+        runs.stop(run)
+    for run in going:
+        while not runs.current(run.id).verdict:
+            time.sleep(FOLLOW_S)
+        output.say(f"stopped the test of {', '.join(card.id for card in run.devices)}")
+    return WELL
+
+
+def _follow(run: Run, *, owned: bool) -> Run:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    if owned:  # Ctrl-C still gets its result
+        signal.signal(signal.SIGINT, lambda *_: runs.stop(run))
+    columns = TextColumn("{task.description}", markup=False), BarColumn(24), TaskProgressColumn()
+    console = Console(stderr=True)
+    doing = TextColumn("{task.fields[doing]}", markup=False)
+    with Progress(
+        *columns, doing, console=console, transient=True, auto_refresh=False, disable=not sys.stderr.isatty()
+    ) as bars:
+        tasks = [bars.add_task(f"{card.index} {card.name}", doing="") for card in run.devices]
+        while not (now := runs.current(run.id)).verdict:
+            for task, card in zip(tasks, now.devices, strict=True):
+                readings = [
+                    f"{t[-1]:.0f}{u}" for t, u in ((card.temperatures_c, "°C"), (card.powers_w, " W")) if t and t[-1]
+                ]
+                state = [card.verdict, card.reason or ""] if card.verdict else [*readings, card.activity]
+                bars.update(task, completed=card.progress_percent, doing="  ".join(state))
+            bars.refresh()
+            time.sleep(FOLLOW_S)
+    return now
+
+
+def _print_run(run: Run) -> None:
+    output.print_json({key: value for key, value in codec.encode(run).items() if key != "supervisor"})
+
+
+def _conclude(run: Run, arguments: Namespace, settings: Settings, report: Path | None) -> int:
+    from gputui.stress.report import page
+    from gputui.view.pages import stress as view
+
+    if arguments.json:
+        _print_run(run)
+    else:
+        width = output.prose_width()
+        output.print_lines(
+            (line for card in run.devices for line in view.verdict(card, width) + view.figures(card, width)), settings
+        )
+    if report:
+        with storage.writing(report):
+            report.write_text(page(run), encoding="utf-8")
+        output.say(f"wrote {report}")
+    return STATUSES.get(run.verdict or "", COULD_NOT_TELL)
+
+
+def bench(arguments: Namespace) -> int:
+    from gputui import units
+    from gputui.view import lines, words
+    from gputui.view.pages import stress as view
+
+    settings = output.settings_from(arguments)
+    choice = candidates.choose(settings, arguments.gpus, force=arguments.force)
+    shared = [
+        f"{card.title} {why}, so its rates will be low" for card in choice.cards if (why := candidates.in_use(card))
+    ]
+    for remark in choice.remarks + shared:
+        output.say(remark)
+    run = _follow(runs.start(choice, schedule.BENCH_S, schedule.BENCH_TESTS, purpose="bench"), owned=True)
+    rates = [
+        {name: card.rates.get(name) if card.verdict == "pass" else None for name in BENCH_MEASURES}
+        for card in run.devices
+    ]
+    if arguments.json:
+        facts = ("index", "id", "name", "verdict", "reason", "explanation")
+        devices = [
+            {name: getattr(card, name) for name in facts} | own for card, own in zip(run.devices, rates, strict=True)
+        ]
+        output.print_json({"schema": SCHEMA, "verdict": run.verdict, "devices": devices})
+    else:
+        rows = [
+            [(str(card.index), "bold"), (words.short_name(card.name, 24), "")]
+            + [(units.rate(rate, MEASURES[name][1]) if rate else lines.DASH, "") for name, rate in own.items()]
+            for card, own in zip(run.devices, rates, strict=True)
+        ]
+        table = lines.aligned([">#", "NAME", *(f">{MEASURES[name][0].upper()}" for name in BENCH_MEASURES)], rows)
+        troubles = [line for card in run.devices if card.reason for line in view.verdict(card, output.prose_width())]
+        output.print_lines(table + troubles, settings)
+    return STATUSES.get(run.verdict or "", COULD_NOT_TELL)

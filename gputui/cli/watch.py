@@ -1,0 +1,45 @@
+"""`watch`."""
+
+import signal
+import sys
+from argparse import Namespace
+from itertools import chain, islice
+
+from gputui import codec, config
+from gputui.cli import output
+from gputui.errors import WELL, GputuiError
+from gputui.export import table
+from gputui.monitor.alert_command import AlertCommand
+from gputui.monitor.alerts import Alerts
+from gputui.monitor.local import Monitor
+
+
+def _write(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise GputuiError(f"cannot write: {error.strerror}") from None
+
+
+def main(arguments: Namespace) -> int:
+    command = None if arguments.on_alert is None else config.parse_command(arguments.on_alert)
+    settings = output.settings_from(arguments, alert_command=command)
+    alerts, alert_command = Alerts(settings), AlertCommand(settings, output.say)
+    also = frozenset(["command"] * arguments.commands)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Monitor(settings) as monitor:
+        try:
+            _write(table.as_text([table.HEADER]) if arguments.csv else "")
+            first = monitor.settled()
+            if settings.opencl:
+                monitor.want_opencl()
+            for snapshot in map(alerts.annotate, islice(chain([first], monitor.snapshots()), arguments.count)):
+                alert_command.submit(snapshot)
+                _write(table.rows(snapshot) if arguments.csv else f"{codec.to_line(snapshot, also)}\n")
+        except KeyboardInterrupt:
+            pass  # the usual way to end it
+    alert_command.drain()
+    return WELL

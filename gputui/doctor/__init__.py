@@ -1,0 +1,1 @@
+"""Why a GPU is missing, hanging or slow. It changes nothing."""

@@ -1,0 +1,52 @@
+"""A report to paste in public: no host name, user name or serial number."""
+
+import getpass
+import os
+import platform
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gputui import __version__
+from gputui.doctor.findings import Report
+from gputui.model import Device
+from gputui.sources import distribution
+
+SERIAL = re.compile(
+    r"(?:GPU|MIG)-[0-9a-f-]{4,}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b", re.I
+)
+
+
+def text(report: Report, devices: Sequence[Device]) -> str:
+    system = " ".join(filter(None, [platform.system(), platform.release(), platform.machine(), distribution.family()]))
+    lines = [f"gputui {__version__}, Python {platform.python_version()}, {system}", ""]
+    for ladder in report.cards:
+        card = next((device for device in devices if device.id == ladder.id), Device(id=ladder.id))
+        failed = [layer for layer, rung in ladder.checks.items() if rung == "failed"]
+        facts = [
+            card.pci_id,
+            card.driver,
+            card.details.get("Driver version"),
+            card.state,
+            *(f"fails at {n}" for n in failed),
+        ]
+        lines.append(f"- {ladder.id} {ladder.name}: {', '.join(filter(None, facts))}")
+    for finding in report.findings:
+        lines += [
+            "",
+            f"**{finding.severity} {finding.code}** ({finding.confidence}) {' '.join(finding.devices)}".rstrip(),
+        ]
+        told = [] if finding.code == "masked" else finding.evidence.splitlines()  # a reason can say anything
+        lines += [finding.summary, *(f"    {line}" for line in [""] + told)]
+    return _anonymous("\n".join(line.rstrip() for line in lines + [f"\nUnread: {what}." for what in report.unread]))
+
+
+def _anonymous(text: str) -> str:
+    host = platform.node()
+    names = {host: "HOST", host.partition(".")[0]: "HOST", os.environ.get("SUDO_USER", ""): "USER"}
+    with suppress(OSError, KeyError):
+        names[getpass.getuser()] = "USER"
+    text = re.sub(r"/(?:home|Users)/[^/\s'\"]+", "/home/USER", SERIAL.sub("SERIAL", text))
+    for name in sorted(filter(None, names.keys() - {"root"}), key=len, reverse=True):
+        text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", names[name], text)
+    return text

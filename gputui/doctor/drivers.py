@@ -1,0 +1,191 @@
+"""OpenCL's loaders and drivers."""
+
+import glob
+import os
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gputui import isolation
+from gputui.doctor import packages
+from gputui.doctor.case import Case
+from gputui.doctor.findings import Finding, steps
+from gputui.doctor.probes import SYSTEM_LOADER, DriverProbe
+from gputui.model import Device, Severity
+from gputui.sources.opencl import icd
+from gputui.text import listed
+
+LIBRARIES = {
+    "nvidia": ("libnvidia-opencl.so.1",),
+    "amd": ("libamdocl64.so", "/opt/rocm*/lib/libamdocl64.so", "/opt/rocm*/opencl/lib/libamdocl64.so"),
+    "intel": ("libigdrcl.so", "/usr/lib*/intel-opencl/libigdrcl.so", "/usr/lib/*/intel-opencl/libigdrcl.so"),
+}
+GOOD_ONLY = "# Without root, launch with only the drivers that work:\ngputui run --good-drivers -- PROGRAM"
+
+
+def _registration(library: str, path: str) -> str:
+    folder, file = shlex.quote(os.path.dirname(path)), shlex.quote(path)
+    return f"sudo mkdir -p {folder} && echo {shlex.quote(library)} | sudo tee {file}"
+
+
+def _disabling(driver: icd.Driver) -> str:
+    if not driver.origin.endswith(".icd"):
+        return f"# Take {driver.library} out of {driver.origin}."
+    return steps(
+        f"sudo mv {shlex.quote(driver.origin)} {shlex.quote(f'{driver.origin}.off')}", packages.owner_of(driver.origin)
+    )
+
+
+def has_loader(case: Case, card: Device) -> Finding | None:
+    found = case.probes.loaders[SYSTEM_LOADER]
+    if found.outcome == "broken":
+        summary = "The system has no OpenCL loader, so only programs that bring their own can use OpenCL."
+        return Finding("loader-missing", "error", summary, f"{found.detail}.", packages.install("loader"))
+    if found.listed and case.offering(card) and card.id not in case.probes.seen(found):
+        return disagreement(case)
+    return None
+
+
+def disagreement(case: Case) -> Finding | None:
+    probes = case.probes
+    views = {name: found for name, found in probes.loaders.items() if found.outcome == "ok"}
+    if len({tuple(sorted(found.platforms)) for found in views.values()}) < 2:
+        return None
+    cards = {name: probes.seen(found) & {d.id for d in case.devices if d.is_card} for name, found in views.items()}
+    missed = set().union(*cards.values()) - set.intersection(*cards.values())
+    evidence = [
+        f"{name[0].upper()}{name[1:]} lists {', '.join(found.platforms) or 'nothing'}." for name, found in views.items()
+    ]
+    unfiled = [p.driver for p in probes.drivers if p.offered & missed and not p.driver.origin.endswith(".icd")]
+    evidence += [f"{driver.name} is named only in {driver.origin}, which some loaders ignore." for driver in unfiled]
+    fix = [_registration(d.library or "", f"{icd.VENDORS_FOLDER}/{next(iter(d.vendors), 'gpu')}.icd") for d in unfiled]
+    if not missed:
+        summary = "The OpenCL loaders list different platforms, so platform numbers differ between programs."
+        return Finding(
+            "loaders-disagree", "note", summary, steps(*evidence), "# Choose platforms by name, never by number."
+        )
+    severity: Severity = "error" if missed - cards.get(SYSTEM_LOADER, missed) else "warning"
+    fix = fix or [f"export OCL_ICD_VENDORS={icd.VENDORS_FOLDER}", "# In conda, install ocl-icd-system."]
+    summary = "The OpenCL loaders disagree: a program sees the card or not, by the loader that it uses."
+    return Finding("loaders-disagree", severity, summary, steps(*evidence), steps(*fix), devices=tuple(sorted(missed)))
+
+
+def has_driver(case: Case, card: Device) -> Finding | None:
+    meant = case.meant_for(card)
+    if case.offering(card) or any(card.id in probe.culprits for probe in case.probes.drivers):
+        return None
+    if failing := [
+        probe for probe in meant if probe.alone.outcome != "broken" and not probe.works and not probe.culprits
+    ]:
+        return trouble(failing[0])
+    # Rusticl is there on many desktops, and serves nobody until it is switched on.
+    if any(probe.alone.outcome != "broken" and not probe.driver.is_rusticl for probe in meant):
+        return None
+    return _redirected(case, card) or _unregistered(case, card)
+
+
+def _redirected(case: Case, card: Device) -> Finding | None:
+    for name in (name for name in ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH") if name in os.environ):
+        if any(
+            case.probes.offers_with(card, driver, {}) for driver in icd.installed({}) if card.vendor in driver.vendors
+        ):
+            evidence = f"{name} is {os.environ[name]!r}. A driver in {icd.VENDORS_FOLDER} offers the card."
+            return Finding(
+                "hidden-by-environment",
+                "error",
+                f"{name} points the loader away from the card's driver.",
+                evidence,
+                f"unset {name}",
+            )
+    return None
+
+
+def _unregistered(case: Case, card: Device) -> Finding | None:
+    names = [
+        path
+        for name in LIBRARIES.get(card.vendor, ())
+        for path in (sorted(glob.glob(name))[::-1] if "*" in name else [name])
+    ]
+    library = next((name for name in names if case.probes.offers_with(card, icd.Driver(name, "a trial"), {})), None)
+    proof = f"Named directly, {library} offers the card."
+    if broken := [probe for probe in case.meant_for(card) if probe.alone.outcome == "broken"]:
+        finding, origin = trouble(broken[0]), broken[0].driver.origin
+        assert finding
+        if library and origin.endswith(".icd"):
+            return replace(
+                finding, severity="error", evidence=steps(finding.evidence, proof), fix=_registration(library, origin)
+            )
+        return replace(finding, severity="error", fix=steps(finding.fix, _installation(card)))
+    if library:
+        summary = f"{library} is installed, but no .icd file names it."
+        return Finding(
+            "icd-missing", "error", summary, proof, _registration(library, f"{icd.VENDORS_FOLDER}/{card.vendor}.icd")
+        )
+    if card.vendor != "nvidia" and case.meant_for(card):
+        return None
+    installed = listed([probe.driver.name for probe in case.probes.drivers] or ["none"])
+    maker = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}.get(card.vendor, "this vendor")
+    summary = f"No OpenCL driver for {maker} is installed."
+    return Finding(
+        "icd-missing",
+        "error" if card.vendor in LIBRARIES else "note",
+        summary,
+        f"The drivers here: {installed}.",
+        _installation(card),
+    )
+
+
+def _installation(card: Device) -> str:
+    if card.vendor not in LIBRARIES:
+        return "# Install its vendor's OpenCL driver, if there is one."
+    older = ("# Where that package is missing, or the card is older than Vega:", packages.install("mesa"))
+    return steps(packages.install(card.vendor), *older * (card.vendor == "amd"))
+
+
+def trouble(probe: DriverProbe) -> Finding | None:
+    """A driver's own failure, that is no card's fault."""
+    driver, alone = probe.driver, probe.alone
+    if alone.outcome == "broken":
+        summary = f"{driver.origin} names a library that does not load."
+        return Finding("icd-broken", "warning", summary, f"{alone.detail}.", _disabling(driver))
+    if probe.works or probe.culprits:
+        return None
+    code, verb = ("icd-hangs", "hangs") if alone.outcome == "hung" else ("icd-crashes", "crashes")
+    evidence = [f"Loaded alone from {driver.origin}, it {verb} ({alone.detail}).", *alone.output[-2:]]
+    summary = f"The OpenCL driver {driver.name} {verb}, and every OpenCL program with it."
+    if probe.fails_by_itself:
+        return Finding(
+            code,
+            "error",
+            summary,
+            steps(*evidence, "It does so with every card hidden too."),
+            steps(_disabling(driver), GOOD_ONLY),
+        )
+    if obstacle := isolation.obstacle():
+        evidence.append(f"One card may be the cause, but the cards could not be isolated: {obstacle}.")
+        return Finding(
+            code, "error", summary, steps(*evidence), steps(packages.install("bubblewrap"), "gputui doctor"), "likely"
+        )
+    evidence.append("It works with each card alone, so no one card could be isolated as the cause.")
+    return Finding(
+        code,
+        "error",
+        summary,
+        steps(*evidence),
+        steps(packages.kernel_arguments("iommu=pt"), "# Until then:", "gputui run --isolate -g 0 -- PROGRAM"),
+        "likely",
+    )
+
+
+def machine_wide(case: Case) -> Iterator[Finding]:
+    yield from filter(None, [*map(trouble, case.probes.drivers), disagreement(case)])
+    for clash in case.probes.clashes:
+        verb = "hang" if clash.outcome == "hung" else "crash"
+        summary = (
+            f"The OpenCL drivers {listed(driver.name for driver in clash.drivers)} work alone and {verb} together."
+        )
+        choices = [f"gputui run --without-driver {shlex.quote(driver.name)} -- PROGRAM" for driver in clash.drivers]
+        fix = steps(
+            "# Launch without one of them:", *choices, "# Or disable one for everybody:", _disabling(clash.drivers[-1])
+        )
+        yield Finding("icd-conflict", "error", summary, steps(f"Together: {clash.detail}.", *clash.output[-2:]), fix)

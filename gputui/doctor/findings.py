@@ -1,0 +1,90 @@
+"""What the doctor reports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gputui.model import SCHEMA, Severity
+
+# From the lowest, each with its title in the ladder.
+LAYERS = {
+    "pci": "PCI",
+    "driver": "driver",
+    "nodes": "nodes",
+    "access": "access",
+    "loader": "loader",
+    "icd": "OpenCL",
+    "environment": "env",
+    "enumeration": "listed",
+    "kernel": "kernel",
+}
+SEVERITIES = ("error", "warning", "note")
+CURED_BY_A_MASK = ("gpu-hangs", "gpu-crashes")
+Confidence = Literal["confirmed", "likely"]
+Rung = Literal["ok", "failed", "unknown", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Severity
+    summary: str
+    evidence: str
+    fix: str = ""  # a command on each line; one that starts with `# ` is advice
+    confidence: Confidence = "confirmed"
+    devices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Ladder:
+    id: str
+    index: int
+    name: str | None
+    checks: dict[str, Rung]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    schema: int = SCHEMA
+    time: str
+    cards: list[Ladder]
+    findings: list[Finding]
+    unread: list[str]
+
+    @property
+    def to_mask(self) -> list[str]:
+        return sorted(
+            {id for f in self.findings if f.code in CURED_BY_A_MASK and "gputui mask" in f.fix for id in f.devices}
+        )
+
+
+def steps(*lines: str | None) -> str:
+    return "\n".join(filter(None, lines))
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """One cause is one finding, however many cards it touches. Worst first."""
+    by_cause: dict[tuple[str, str], Finding] = {}
+    for new in findings:
+        old = by_cause.setdefault((new.code, new.summary), new)
+        by_cause[new.code, new.summary] = replace(
+            old,
+            severity=min(old.severity, new.severity, key=SEVERITIES.index),
+            confidence=min(old.confidence, new.confidence),
+            devices=tuple(sorted({*old.devices, *new.devices})),
+            evidence=_union(old.evidence, new.evidence),
+            fix=_union(old.fix, new.fix),
+        )
+    return sorted(by_cause.values(), key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _union(old: str, new: str) -> str:
+    """A new line goes before the next one that both have, so that steps keep their order."""
+    lines, added = old.splitlines(), list[str]()
+    for line in new.splitlines():
+        if line in lines:
+            at = lines.index(line)
+            lines[at:at], added = added, []
+        else:
+            added.append(line)
+    return steps(*lines, *added)

@@ -1,0 +1,171 @@
+"""The lowest layers: the bus, and the kernel's driver."""
+
+import shlex
+
+from gputui.doctor import packages, system
+from gputui.doctor.case import Case
+from gputui.doctor.findings import Finding, steps
+from gputui.masking import quarantine
+from gputui.masking.masks import describe, how_to_lift
+from gputui.model import Device
+
+MODULES = {"nvidia": "nvidia", "amd": "amdgpu", "intel": "i915"}
+RESEAT = (
+    "# Power off fully. Reseat the card, its riser and its power leads, and check the supply and the cooling.\n"
+    "# If it happens again, swap slots to tell the card from the slot, or force a lower PCIe generation in firmware."
+)
+TO_AMDGPU = "radeon.si_support=0 amdgpu.si_support=1 radeon.cik_support=0 amdgpu.cik_support=1"
+
+
+def fencing(card: Device) -> str:
+    return steps(
+        f"gputui mask --hard {card.id}",
+        "# Then start programs with `gputui run --`. If it also hangs X or the boot, keep every driver off it:",
+        f"gputui quarantine {card.id}",
+    )
+
+
+def on_the_bus(case: Case, card: Device) -> Finding | None:
+    if card.state != "lost" or (card.problem or "").startswith("driver crash"):
+        return None
+    evidence = steps(f"{card.id}: {card.problem}.", *case.logged("Xid.*: 79|fallen off|RmInitAdapter", card))
+    if system.in_container() and "unknown error" in (card.problem or ""):
+        return Finding(
+            "gpu-lost",
+            "error",
+            "This container has lost its GPU.",
+            evidence,
+            "# If the host still sees the card, a systemd reload took it away: recreate the container.",
+            "likely",
+        )
+    return Finding("gpu-lost", "error", "The card has fallen off the bus, or never started.", evidence, RESEAT)
+
+
+def has_driver(case: Case, card: Device) -> Finding | None:
+    gist, _, detail = (card.problem or "").partition(": ")
+    if card.mask and card.mask.hard:
+        fix = f"# To have it back: {how_to_lift(card, card.mask)}."
+        return Finding(
+            "masked", "note", "It is fenced off, and was not probed.", f"{card.id} is {describe(card.mask)}.", fix
+        )
+    if card.state == "passthrough":
+        summary = "It is kept for a virtual machine, so this system cannot use it. That is usually deliberate."
+        fix = f"# To have it back, remove its {card.driver} binding (driverctl, /etc/modprobe.d or the kernel's arguments)."
+        return Finding("passthrough", "note", summary, f"{card.id} is bound to {card.driver}.", fix)
+    if gist == "driver mismatch":
+        fix = steps(
+            "sudo reboot",
+            "# If it stays, rebuild the module and the initramfs:",
+            packages.build_nvidia_module(),
+            quarantine.rebuild_step(),
+        )
+        return Finding(
+            "driver-mismatch",
+            "error",
+            "NVIDIA's library and kernel module differ in version, as after an upgrade.",
+            f"NVML refuses to start: {detail.partition(';')[0]}.",
+            fix,
+        )
+    if card.state in ("stale", "lost"):
+        code, verb = ("gpu-hangs", "hangs") if card.state == "stale" else ("gpu-crashes", "crashes")
+        return Finding(
+            code,
+            "error",
+            f"Reading the card's sensors {verb}.",
+            f"{card.id}, read in a thread of its own: {detail}.",
+            fencing(card),
+        )
+    if card.state == "no-driver":
+        return _why_unbound(case, card)
+    if card.driver in ("nouveau", "radeon") and not case.offering(card) and not case.probes.obstacle:
+        fix = (
+            packages.build_nvidia_module()
+            if card.driver == "nouveau"
+            else steps("# On a card of 2012 or later:", packages.kernel_arguments(TO_AMDGPU))
+        )
+        summary = f"It runs under {card.driver}, which the vendor's OpenCL does not support."
+        return Finding(
+            "wrong-driver",
+            "error",
+            summary,
+            f"{card.id} is bound to {card.driver}, and no driver offers it.",
+            steps(fix, "sudo reboot"),
+            "likely",
+        )
+    return None
+
+
+def _why_unbound(case: Case, card: Device) -> Finding:
+    module, unbound = MODULES.get(card.vendor), f"{card.id} has no driver bound."
+
+    def finding(cause: str, evidence: list[str], *fix: str, proven: bool = False, code: str = "no-driver") -> Finding:
+        return Finding(
+            code,
+            "error",
+            f"No kernel driver is bound: {cause}.",
+            steps(unbound, *evidence),
+            steps(*fix),
+            "confirmed" if proven else "likely",
+        )
+
+    bars, logged = system.unassigned_bars(card.id), case.logged(r"no space for \[mem|BAR\d is 0M", card)
+    if bars or logged:
+        firmware = "# In firmware, turn on Above 4G Decoding and Resizable BAR, and turn off CSM. Failing that:"
+        evidence = [f"Its BAR {bar} has no address." for bar in bars] + logged
+        return finding(
+            "the firmware left no address space for the card",
+            evidence,
+            firmware,
+            packages.kernel_arguments("pci=realloc"),
+            proven=True,
+            code="no-address-space",
+        )
+    if module is None:
+        return finding("gputui knows no driver for this vendor", [], "# Install the vendor's kernel driver.")
+    if argument := system.blocking_argument(module):
+        return finding(
+            "a kernel argument forbids it",
+            [f"The kernel was started with {argument}."],
+            packages.kernel_arguments(argument, remove=True),
+            "sudo reboot",
+        )
+    if file := system.blacklisting_file(module):
+        removal = f"sudo sed -i '/^\\s*blacklist\\s\\+{module}\\s*$/d' {shlex.quote(file)}"
+        return finding(
+            f"{module} is blacklisted",
+            [f"{file} blacklists it."],
+            removal,
+            quarantine.rebuild_step(),
+            f"sudo modprobe {module}",
+        )
+    if logged := case.logged("(?i)firmware.*(failed|error)|failed to load firmware", card):
+        install = packages.install("firmware") if card.vendor == "amd" else "# Install or update linux-firmware."
+        return finding(
+            "its firmware did not load", logged, install, quarantine.rebuild_step(), "sudo reboot", proven=True
+        )
+    if card.vendor == "nvidia" and not system.has_module(module):
+        return finding(
+            "NVIDIA's module is not built for this kernel",
+            ["No nvidia module is loaded, or listed for the running kernel."],
+            packages.build_nvidia_module(),
+            "sudo reboot",
+        )
+    if card.vendor == "nvidia" and system.secure_boot() and not any(d.driver == module for d in case.devices):
+        logged = case.logged("(?i)key was rejected|unsigned module|module with unavailable key")
+        warning = (
+            "# The next boot asks for the password at the console: on a headless rig, have a screen or a KVM ready."
+        )
+        return finding(
+            "Secure Boot rejects the module",
+            ["Secure Boot is on.", *logged],
+            packages.enrol_key(),
+            warning,
+            proven=bool(logged),
+        )
+    logged = case.logged("(?i)fail|error|not supported", card)
+    return finding(
+        f"{module} is not loaded, or refused the card",
+        logged,
+        f"sudo modprobe {module}",
+        f"sudo dmesg | grep -i -e {module} -e {card.id}",
+    )

@@ -1,0 +1,288 @@
+"""The top layers: whether a working driver lists the card, and runs a kernel on it."""
+
+import os
+import shlex
+
+from gputui.doctor import hardware, packages, system
+from gputui.doctor.case import Case
+from gputui.doctor.findings import Finding, steps
+from gputui.model import Device
+from gputui.sources import kfd, runtimes, sysfs
+from gputui.sources.opencl.icd import Driver
+from gputui.text import listed
+
+OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
+FIRST_GFX_OF_ROCM = 90000
+LEGACY_INTEL = (
+    "8086:16",
+    "8086:19",
+    "8086:22",
+    "8086:31",
+    "8086:3e",
+    "8086:4e",
+    "8086:59",
+    "8086:5a",
+    "8086:8a",
+    "8086:9b",
+)
+# Settings that make a driver list a card that it otherwise skips, by a part of the driver's name.
+SWITCHES = {
+    "amdocl": {"ROC_ENABLE_PRE_VEGA": "1"},
+    "igdrcl": {"NEOReadDebugKeys": "1", "OverrideGpuAddressSpace": "48"},
+}
+
+
+def environment(case: Case, card: Device) -> Finding | None:
+    def shows(driver: Driver, without: str = "") -> bool:
+        env = {name: value for name, value in os.environ.items() if name != without}
+        return card.id in case.probes.seen(case.probes.ask([driver], env=env))
+
+    names = [name for name in runtimes.MASK_VARIABLES if name in os.environ]
+    for probe in case.offering(card) if names else ():
+        if probe.alone.listed and not shows(probe.driver):
+            guilty = next(([name] for name in names if shows(probe.driver, without=name)), names)
+            evidence = [f"{name} is {os.environ[name]!r}." for name in guilty]
+            evidence.append(
+                f"{probe.driver.name} lists the card without {'it' if len(guilty) == 1 else 'them'}, and not with."
+            )
+            on_purpose = "SLURM_JOB_ID" in os.environ or runtimes.MARKER in os.environ
+            fix = steps(
+                f"unset {' '.join(guilty)}", "# If it comes back, look in your shell's profile or the service's unit."
+            )
+            return Finding(
+                "hidden-by-environment",
+                "note" if on_purpose else "error",
+                f"{listed(guilty)} hides the card.",
+                steps(*evidence),
+                fix,
+            )
+    return None
+
+
+def enumeration(case: Case, card: Device) -> Finding | None:
+    if finding := _culprit(case, card, in_kernel=False):
+        return finding
+    if case.offering(card):
+        return None
+    if card.driver == "fglrx_pci":
+        return _fglrx(card)
+    finding = _with_a_switch(case, card) or _nvidia_mode(card) or _amd_support(case, card) or _intel_support(case, card)
+    if finding:
+        return finding
+    meant = case.meant_for(card)
+    evidence = [f"{probe.driver.name} loads, and lists {len(probe.alone.sightings)} devices." for probe in meant]
+    evidence += [line for probe in meant for line in probe.alone.output[-2:]] + case.logged("(?i)fail|error", card)
+    fix = "# Check that this version of the driver supports the card; an older or a newer one may."
+    return Finding(
+        "not-listed", "error", "Its OpenCL driver works, but does not list it.", steps(*evidence), fix, "likely"
+    )
+
+
+def _culprit(case: Case, card: Device, *, in_kernel: bool) -> Finding | None:
+    for probe in case.probes.drivers:
+        if (found := probe.culprits.get(card.id)) and found.listed == in_kernel:
+            code, verb = ("gpu-hangs", "hangs") if found.outcome == "hung" else ("gpu-crashes", "crashes")
+            if in_kernel:
+                evidence = f"{probe.driver.name} lists {card.id}, and {verb} on a small kernel there ({found.detail})."
+                return Finding(
+                    code, "error", f"The card {verb} any program that uses it.", evidence, hardware.fencing(card)
+                )
+            evidence = steps(
+                f"With only {card.id} in view, {probe.driver.name} {verb} ({found.detail}).",
+                "With no card in view it answers" + (", and with each healthy card alone." if probe.offered else "."),
+                "A variable cannot help: the driver opens every card before it reads one.",
+            )
+            return Finding(code, "error", f"The card {verb} every OpenCL program.", evidence, hardware.fencing(card))
+    return None
+
+
+def _with_a_switch(case: Case, card: Device) -> Finding | None:
+    gallium = next((name for name, drivers in runtimes.GALLIUM_DRIVERS.items() if card.driver in drivers), "")
+    for probe in (probe for probe in case.meant_for(card) if probe.works):
+        driver = probe.driver
+        if OVERRIDE in os.environ and case.probes.offers_with(card, driver, {}, without=OVERRIDE):
+            evidence = f"It is {os.environ[OVERRIDE]!r}, for every card. Without it {driver.name} lists this one."
+            return Finding(
+                "hidden-by-environment", "error", f"{OVERRIDE} does not suit the card.", evidence, f"unset {OVERRIDE}"
+            )
+        switch = next((switch for hint, switch in SWITCHES.items() if hint in driver.name), {})
+        switch = {"RUSTICL_ENABLE": gallium} if driver.is_rusticl and gallium else switch
+        if switch and case.probes.offers_with(card, driver, switch):
+            settings = " ".join(f"{name}={shlex.quote(value)}" for name, value in switch.items())
+            upgrade = "# Upgrading Intel's runtime makes that needless." if "igdrcl" in driver.name else None
+            summary = f"{driver.name} serves the card only when told to."
+            return Finding(
+                "not-enabled",
+                "error",
+                summary,
+                f"With {settings} it lists the card.",
+                steps(f"export {settings}", upgrade),
+            )
+    return None
+
+
+def nvidia_setting(card: Device) -> Finding | None:
+    mode = card.details.get("Compute mode", "default")
+    if card.details.get("MIG"):
+        fix = steps(
+            "# Choose an instance by its UUID (nvidia-smi -L), or turn MIG off:", f"sudo nvidia-smi -i {card.id} -mig 0"
+        )
+        return Finding(
+            "mig-enabled",
+            "warning",
+            "The card is split with MIG, so programs cannot use it whole.",
+            "NVML says that MIG is on.",
+            fix,
+        )
+    if mode == "prohibited" or (mode != "default" and card.processes):
+        summary = f"Its compute mode is {mode}, so no {'further ' * (mode != 'prohibited')}program may use it."
+        return Finding(
+            "compute-mode",
+            "error" if mode == "prohibited" else "warning",
+            summary,
+            f"NVML gives the mode as {mode}.",
+            f"sudo nvidia-smi -i {card.id} -c DEFAULT",
+        )
+    return None
+
+
+def _nvidia_mode(card: Device) -> Finding | None:
+    if card.driver != "nvidia":
+        return None
+    if finding := nvidia_setting(card):
+        return finding
+    if system.lacks_fabric_manager() and not system.in_container():
+        fix = steps(
+            "# Install the nvidia-fabricmanager of the driver's version, then:",
+            "sudo systemctl enable --now nvidia-fabricmanager",
+        )
+        return Finding(
+            "fabric-manager",
+            "error",
+            "NVIDIA's fabric manager is not running.",
+            "There are NVSwitches, and no nv-fabricmanager process.",
+            fix,
+            "likely",
+        )
+    if system.has_been_suspended():
+        fix = steps("# Stop whatever uses the GPU, then:", "sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm")
+        return Finding(
+            "uvm-after-suspend",
+            "error",
+            "nvidia_uvm did not survive a suspend.",
+            "Its nodes are there, it does not start, and the machine has been suspended.",
+            fix,
+            "likely",
+        )
+    return None
+
+
+def _amd_support(case: Case, card: Device) -> Finding | None:
+    if card.driver != "amdgpu":
+        return None
+    rusticl = steps("# Mesa's Rusticl serves such a card:", packages.install("mesa"), "export RUSTICL_ENABLE=radeonsi")
+    node = next((node for node in kfd.nodes() if node.address == card.id), None)
+    too_old = case.logged("not supported in kfd")
+    if node is None and not too_old:
+        proof = case.logged("PCI rejects atomics")
+        summary = "ROCm has skipped the card: its slot has no PCIe atomics" + (
+            "." if proof else ", or the chip is too old."
+        )
+        fix = steps("# Move it to a slot that is wired to the CPU.", rusticl)
+        return Finding(
+            "no-atomics",
+            "error",
+            summary,
+            steps(f"amdgpu drives {card.id}, but KFD has no node for it.", *proof),
+            fix,
+            "confirmed" if proof else "likely",
+        )
+    if node is None or 0 < node.gfx_version < FIRST_GFX_OF_ROCM:
+        evidence = (
+            steps(*too_old)
+            if node is None
+            else f"{card.id} is a gfx{node.gfx_version // 10000} chip, and ROCm needs gfx9."
+        )
+        return Finding(
+            "unsupported-card",
+            "error",
+            "The card is too old for ROCm.",
+            evidence,
+            rusticl,
+            "likely" if node else "confirmed",
+        )
+    return None
+
+
+def _intel_support(case: Case, card: Device) -> Finding | None:
+    if card.vendor != "intel":
+        return None
+    if said := [line for probe in case.meant_for(card) for line in probe.alone.output if "BAR" in line]:
+        fix = "# In firmware, turn on Above 4G Decoding and Resizable BAR, and turn off CSM."
+        return Finding(
+            "no-address-space", "error", "Intel's runtime refuses a card with a small BAR.", steps(*said), fix
+        )
+    if (card.pci_id or "").startswith(LEGACY_INTEL):
+        fix = steps(
+            "# Install Intel's legacy runtime (intel-opencl-icd-legacy1), or use Rusticl:",
+            packages.install("mesa"),
+            "export RUSTICL_ENABLE=iris",
+        )
+        return Finding(
+            "unsupported-card",
+            "error",
+            "Intel's runtime dropped this generation after release 24.35.",
+            f"{card.pci_id} is of generation 8 to 11.",
+            fix,
+            "likely",
+        )
+    return None
+
+
+def _fglrx(card: Device) -> Finding:
+    evidence = steps(
+        f"fglrx drives {card.id}; /dev/ati holds {', '.join(sysfs.entries('/dev/ati')) or 'nothing'}.",
+        f"DISPLAY is {os.environ.get('DISPLAY')!r}. This advice has not been tried on such a card.",
+    )
+    fix = steps(
+        "sudo aticonfig --adapter=all --initial",
+        "# Restart X, and at its screen allow your user with `xhost +si:localuser:NAME`. Then, over SSH:",
+        "export DISPLAY=:0 COMPUTE=:0",
+    )
+    return Finding(
+        "fglrx-needs-x",
+        "error",
+        "fglrx shows every card only to root, or with access to a running X server.",
+        evidence,
+        fix,
+        "likely",
+    )
+
+
+def kernel(case: Case, card: Device) -> Finding | None:
+    if finding := _culprit(case, card, in_kernel=True):
+        return finding
+    failures = {probe.driver.name: why for probe in case.offering(card) if (why := probe.kernels.get(card.id))}
+    if not failures:
+        return None
+    evidence = steps(*(f"{card.id} under {name}: {why}." for name, why in failures.items()))
+    if "were wrong" not in evidence and (finding := _nvidia_mode(card)):
+        return finding
+    if "were wrong" not in evidence and card.processes:
+        return Finding(
+            "kernel-fails",
+            "warning",
+            "A small kernel does not start, perhaps because the card is full.",
+            evidence,
+            "# Try again when it is idle.",
+            "likely",
+        )
+    fix = steps("# Remove any overclock, then test it in full:", f"gputui stress -g {card.id}")
+    elsewhere = len(failures) < len(case.offering(card))
+    return Finding(
+        "kernel-fails",
+        "warning" if elsewhere else "error",
+        "A small kernel with known answers fails on the card.",
+        evidence,
+        fix,
+    )

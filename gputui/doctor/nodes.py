@@ -1,0 +1,146 @@
+"""Device nodes, and this user's right to open them."""
+
+import errno
+import os
+import shlex
+import stat
+import sys
+import threading
+from dataclasses import replace
+
+from gputui import isolation
+from gputui.doctor import packages, system
+from gputui.doctor.case import Case
+from gputui.doctor.findings import Finding, steps
+from gputui.model import Device
+from gputui.sources import kfd
+
+UVM = "/dev/nvidia-uvm"
+OPENING_S = 2
+CONTAINER_FLAGS = {"nvidia": "--gpus all", "amd": "--device /dev/kfd --device /dev/dri", "intel": "--device /dev/dri"}
+
+
+def _needed(card: Device) -> list[str]:
+    if sys.platform != "linux" or os.path.exists("/dev/dxg"):
+        return []
+    if card.driver == "nvidia":
+        return [node for node in card.nodes if "/dri/" not in node] + ["/dev/nvidiactl", UVM]
+    in_kfd = card.driver == "amdgpu" and any(node.address == card.id for node in kfd.nodes())
+    return [node for node in card.nodes if "/dri/card" not in node] + ["/dev/kfd"] * in_kfd
+
+
+def _closed(card: Device) -> list[str]:
+    return [node for node in _needed(card) if os.path.exists(node) and not os.access(node, os.R_OK | os.W_OK)]
+
+
+def _granting(card: Device) -> str:
+    flags = CONTAINER_FLAGS.get(card.vendor, "its device nodes")
+    return f"# In a container, start it with {flags}. Under Slurm or systemd, ask for the GPU or allow its nodes."
+
+
+def exist(case: Case, card: Device) -> Finding | None:
+    if not (missing := [node for node in _needed(card) if not os.path.exists(node)]):
+        return None
+    evidence = steps(*(f"{node} does not exist." for node in missing))
+    if missing == [UVM]:
+        summary = "nvidia_uvm is not loaded, and this user cannot load it. It works once root has run any GPU program."
+        fix = steps(
+            packages.install("modprobe"), "sudo nvidia-modprobe -u -c 0", "# On a headless rig, run that at each boot."
+        )
+        finding = Finding("node-missing", "error", summary, evidence, fix)
+    else:
+        remake = "sudo nvidia-smi" if card.driver == "nvidia" else "sudo udevadm trigger --action=add"
+        fix = steps(_granting(card), "# On the host itself, have the nodes made:", remake)
+        finding = Finding(
+            "node-missing", "error", "The card is on the bus, but its device nodes are not here.", evidence, fix
+        )
+    return replace(finding, severity="warning") if case.offering(card) else finding
+
+
+def may_open(case: Case, card: Device) -> Finding | None:
+    if closed := _closed(card):
+        finding = _permission(closed)
+        return replace(finding, severity="warning") if case.offering(card) else finding
+    if case.offering(card) or case.probes.obstacle or any(p.alone.outcome == "hung" for p in case.probes.drivers):
+        return None
+    return _shut_out_by_neighbour(case, card) or _withheld(card)
+
+
+def _shut_out_by_neighbour(case: Case, card: Device) -> Finding | None:
+    """ROCm gives up on every card when one node refuses it."""
+    neighbours = [d for d in case.devices if d.driver == card.driver == "amdgpu" and not d.hard_masked and _closed(d)]
+    if not neighbours:
+        return None
+    finding = _permission(_closed(neighbours[0]))
+    if isolation.obstacle():
+        return replace(finding, evidence="ROCm lists no card at all while one card's node refuses it.")
+    if any(card.id in case.probes.seen(case.probes.ask([p.driver], hidden=neighbours)) for p in case.meant_for(card)):
+        return replace(finding, evidence=f"That costs you {card.id} too: it appears once the closed node is hidden.")
+    return None
+
+
+def _withheld(card: Device) -> Finding | None:
+    """A cgroup's refusal shows only when the node is opened, which can hang: hence the thread."""
+    refused = []
+
+    def try_each() -> None:
+        for node in _needed(card):
+            try:
+                os.close(os.open(node, os.O_RDWR))
+            except OSError as error:
+                refused.extend([node] * (error.errno == errno.EPERM))
+
+    opener = threading.Thread(target=try_each, daemon=True)
+    opener.start()
+    opener.join(OPENING_S)
+    if not refused:
+        return None
+    place = "container" if system.in_container() else "job or service"
+    evidence = steps(*(f"Opening {node} is not permitted, although its mode allows it." for node in refused))
+    return Finding(
+        "node-permission", "error", f"A cgroup withholds the card from this {place}.", evidence, _granting(card)
+    )
+
+
+def _permission(nodes: list[str]) -> Finding:
+    assert sys.platform != "win32"
+    import grp
+    import pwd
+
+    status = os.stat(nodes[0])
+    nodes = [node for node in nodes if os.stat(node).st_gid == status.st_gid]
+    entry = next((group for group in grp.getgrall() if group.gr_gid == status.st_gid), None)
+    group = entry.gr_name if entry else str(status.st_gid)
+    user = next(
+        (account.pw_name for account in pwd.getpwall() if account.pw_uid == os.getuid()), os.environ.get("USER")
+    )
+    facts = [f"{node} has group {group} and mode {stat.S_IMODE(os.stat(node).st_mode):04o}." for node in nodes]
+    afresh = "# Log out and in again. A tmux server or an SSH master that is still running keeps the old groups."
+    if status.st_gid == 0 or status.st_mode & 0o060 != 0o060:
+        rules = "".join(f'KERNEL=="{os.path.basename(node)}", GROUP="render", MODE="0660"\\n' for node in nodes)
+        fix = steps(
+            f"printf '{rules}' | sudo tee -a /etc/udev/rules.d/70-gpu-access.rules",
+            f"sudo chgrp render {shlex.join(nodes)} && sudo chmod 660 {shlex.join(nodes)}",
+            f"sudo usermod -aG render {shlex.quote(user) if user else '$USER'}",
+            afresh,
+        )
+        return Finding("node-permission", "error", "Only root may open the card's device node.", steps(*facts), fix)
+    if entry and user in entry.gr_mem:
+        evidence = steps(*facts, f"The group file lists you in {group}, and this process does not have it.")
+        return Finding(
+            "stale-login",
+            "error",
+            f"You joined the group {group} after this login began.",
+            evidence,
+            steps(afresh, "# Or, for this shell:", f"newgrp {shlex.quote(group)}"),
+        )
+    evidence = steps(*facts, "A login at the desk is given access to such nodes; SSH logins and services are not.")
+    join = f"sudo usermod -aG {shlex.quote(group)} {shlex.quote(user) if user else '$USER'}"
+    other = f"# For a service, set SupplementaryGroups={group}; for a container, --group-add {status.st_gid}."
+    return Finding(
+        "node-permission",
+        "error",
+        f"You are not in the group {group}, so the card works only for root.",
+        evidence,
+        steps(join, afresh, other),
+    )

@@ -1,0 +1,96 @@
+"""Facts about the machine, beyond its cards."""
+
+import glob
+import os
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+from gputui.sources import sysfs
+from gputui.text import printable
+
+TOOL_S = 3
+IORESOURCE_MEM, IORESOURCE_UNSET = 0x200, 0x20000000
+
+
+def _output(*command: str) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=TOOL_S
+        ).stdout
+    return ""
+
+
+def kernel_log() -> list[str] | None:
+    """None if it is closed to this user."""
+    if sys.platform != "linux":
+        return None
+    records = b""
+    with suppress(OSError):  # it ends with "try again"
+        descriptor = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            while record := os.read(descriptor, 8192):
+                records += record
+        finally:
+            os.close(descriptor)
+    lines = [line.partition(";")[2] for line in records.decode(errors="replace").splitlines()]
+    lines = lines or _output("journalctl", "-k", "-b", "-q", "-o", "cat", "--no-pager").splitlines()
+    return [printable(line) for line in lines] or None
+
+
+def loaders() -> list[str]:
+    """Every OpenCL loader that the linker knows. Programs get the first, unless they were built against another."""
+    paths = re.findall(r"libOpenCL\.so\.1 \(libc6,[^)]*\) => (.*)", _output("/sbin/ldconfig", "-p"))
+    return list({os.path.realpath(path): path for path in paths}.values())
+
+
+def in_container() -> bool:
+    return any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))) or "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def blocking_argument(module: str) -> str | None:
+    arguments = (sysfs.read_text("/proc/cmdline") or "").split()
+    pattern = rf"nomodeset|{module}\.modeset=0|\S*blacklist=(\S*,)?{module}(,\S*)?"
+    return next(
+        (word for word in arguments if re.fullmatch(pattern, word) and (word, module) != ("nomodeset", "nvidia")), None
+    )
+
+
+def blacklisting_file(module: str) -> str | None:
+    files = sorted(glob.glob("/etc/modprobe.d/*.conf"))
+    pattern = re.compile(rf"^\s*blacklist\s+{module}\s*$", re.MULTILINE)
+    return next((path for path in files if pattern.search(sysfs.read_text(path, 2**16) or "")), None)
+
+
+def has_module(module: str) -> bool:
+    if os.path.isdir(f"{sysfs.ROOT}/module/{module}"):
+        return True
+    index = sysfs.read_text(f"/lib/modules/{sysfs.read_text('/proc/sys/kernel/osrelease')}/modules.dep", 2**23)
+    return bool(re.search(rf"/{module}(-current)?(-open)?\.ko", index or ""))
+
+
+def secure_boot() -> bool:
+    variables = glob.glob(f"{sysfs.ROOT}/firmware/efi/efivars/SecureBoot-*")
+    return any((sysfs.read_bytes(path) or b"").endswith(b"\x01") for path in variables)
+
+
+def has_been_suspended() -> bool:
+    return bool(sysfs.read_int(f"{sysfs.ROOT}/power/suspend_stats/success"))
+
+
+def unassigned_bars(address: str) -> list[int]:
+    lines = (sysfs.read_text(f"{sysfs.ROOT}/bus/pci/devices/{address}/resource") or "").splitlines()[:6]
+    bars = [[int(word, 16) for word in re.findall(r"0x([0-9a-f]+)", line)] for line in lines]
+    return [
+        at
+        for at, bar in enumerate(bars)
+        if bar[2:] and bar[2] & IORESOURCE_MEM and (not bar[0] or bar[2] & IORESOURCE_UNSET)
+    ]
+
+
+def lacks_fabric_manager() -> bool:
+    import psutil
+
+    has_switches = bool(sysfs.entries("/proc/driver/nvidia-nvswitch/devices"))
+    return has_switches and not any(p.info["name"].startswith("nv-fabricmanage") for p in psutil.process_iter(["name"]))
