@@ -32,8 +32,8 @@ def print_table(snapshot: Snapshot, settings: Settings) -> None:
 def main(arguments: Namespace) -> int:
     settings = output.settings_from(arguments)
     snapshot = take_snapshot(settings)
-    for card, day in roll.call(snapshot.devices):
-        output.say(f"{card.name} was at {card.id} on {day}, and is gone; `gputui doctor` says more")
+    for story in roll.stories(snapshot.devices):
+        output.say(story)
     if (paths.state_dir() / "stress").exists():
         from gputui.stress import runs
 

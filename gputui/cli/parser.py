@@ -26,8 +26,8 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(RUN_FAILED if self.prog == "gputui run" else BAD_INPUT, f"{self.prog}: {message}; see --help\n")
 
-    def flag(self, name: str, help: str, **options: Any) -> None:
-        self.add_argument(name, help=help, **{"action": "store_true"} | options)
+    def flag(self, name: str, help: str, action: str = "store_true", **options: Any) -> None:
+        self.add_argument(name, help=help, action=action, **options)
 
     def value(self, name: str, metavar: str, help: str, parse: Callable[[str], Any] = str, **options: Any) -> None:
         def checked(text: str) -> Any:

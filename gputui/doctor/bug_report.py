@@ -37,7 +37,7 @@ def text(report: Report, devices: Sequence[Device]) -> str:
             f"**{finding.severity} {finding.code}** ({finding.confidence}) {' '.join(finding.devices)}".rstrip(),
         ]
         told = [] if finding.code == "masked" else finding.evidence.splitlines()  # a reason can say anything
-        lines += [finding.summary, *(f"    {line}" for line in [""] + told)]
+        lines += [finding.summary, *(f"    {line}" for line in ["", *told])]
     return _anonymous("\n".join(line.rstrip() for line in lines + [f"\nUnread: {what}." for what in report.unread]))
 
 

@@ -60,7 +60,8 @@ def _sensors(case: Case, card: Device) -> Iterator[Finding]:
 
 
 def _link(case: Case, card: Device) -> Iterator[Finding]:
-    link, busy = card.link, (card.utilization_percent or 0) >= alerts.BUSY_PERCENT
+    loads = (device.utilization_percent or 0 for device in (card, case.earlier.get(card.id, card)))
+    link, busy = card.link, min(loads) >= alerts.BUSY_PERCENT  # the doctor's own kernel is no load
     under_load = f"gputui stress -g {card.id} --tests pcie --duration 10"
     if link.narrow:
         evidence = f"{card.id} runs at x{link.width}; the card and its slot allow x{link.max_width}."
@@ -218,7 +219,7 @@ def harmless(case: Case) -> Iterator[Finding]:
         if screens and case.offering(d) and d.is_card and all(d.vendor != s.vendor for s in screens)
     ]
     if foreign:
-        summary = "The display is on another vendor's card, so sharing OpenGL with OpenCL fails on these. Plain compute works."
+        summary = "The display is on another vendor's card, so GL sharing fails on these. Plain compute works."
         evidence = f"{listed(screen.title for screen in screens)} drives the display."
         yield Finding(
             "display-elsewhere",

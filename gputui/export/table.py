@@ -7,7 +7,32 @@ from dataclasses import fields
 
 from gputui.model import Device, Errors, Link, Snapshot
 
-PLAIN = ["index", "id", "uuid", "label", "name", "kind", "vendor", "driver", "state", "masked", "display", "age_s", "temperature_c", "hotspot_c", "memory_temperature_c", "utilization_percent", "memory_used_bytes", "memory_total_bytes", "power_w", "power_limit_w", "core_clock_mhz", "memory_clock_mhz", "fan_percent", "fan_rpm"]
+PLAIN = [
+    "index",
+    "id",
+    "uuid",
+    "label",
+    "name",
+    "kind",
+    "vendor",
+    "driver",
+    "state",
+    "masked",
+    "display",
+    "age_s",
+    "temperature_c",
+    "hotspot_c",
+    "memory_temperature_c",
+    "utilization_percent",
+    "memory_used_bytes",
+    "memory_total_bytes",
+    "power_w",
+    "power_limit_w",
+    "core_clock_mhz",
+    "memory_clock_mhz",
+    "fan_percent",
+    "fan_rpm",
+]
 LINK, ERRORS = ([field.name for field in fields(kind)] for kind in (Link, Errors))
 HEADER = ["time", "host", *PLAIN, *(f"link_{name}" for name in LINK), *ERRORS, "throttle", "processes", "events"]
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import psutil
+
 from gputui import state, units
 from gputui.errors import GputuiError
 from gputui.launch import locks
@@ -20,7 +22,9 @@ class AllBusyError(GputuiError):
 
 
 def computing(card: Device) -> list[str]:
-    return [f"{p.name or 'a process'} (PID {p.pid})" for p in card.processes if p.kind == "compute"]
+    """A snapshot can be a moment older than a process's end."""
+    alive = (p for p in card.processes if p.kind == "compute" and (p.outside or psutil.pid_exists(p.pid)))
+    return [f"{p.name or 'a process'} (PID {p.pid})" for p in alive]
 
 
 def speeds(choice: Choice, say: Callable[[str], None]) -> dict[str, float]:

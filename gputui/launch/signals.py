@@ -8,12 +8,16 @@ from gputui.errors import GputuiError
 from gputui.model import Process
 
 
-def send(process: Process, number: signal.Signals) -> None:
+def check(process: Process) -> None:
     if process.outside or process.started_s is None:
         raise GputuiError(f"PID {process.pid} is outside this container, so it is not signalled")
+
+
+def send(process: Process, number: signal.Signals) -> None:
+    check(process)
     try:
         live = psutil.Process(process.pid)
-        if abs(live.create_time() - process.started_s) > 1:
+        if abs(live.create_time() - (process.started_s or 0)) > 1:
             raise psutil.NoSuchProcess(process.pid)
         live.send_signal(number)
     except psutil.NoSuchProcess:

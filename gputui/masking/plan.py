@@ -16,6 +16,7 @@ from gputui.sources import kfd, pci, runtimes, sysfs
 from gputui.sources.opencl import icd
 from gputui.sources.runtimes import Env
 
+FORCE_HINT = " (--force overrides that)"
 UNUSABLE_STATES = ("lost", "stale", "no-driver", "passthrough")
 
 
@@ -62,7 +63,7 @@ def choose(snapshot: Snapshot, text: str | None, env: Env, *, force: bool = Fals
 def _obstacle(device: Device, hiding_variable: str | None, *, named: bool, force: bool) -> str | None:
     forced = named and force
     if device.mask and not (forced and device.mask.scope == "user"):
-        hint = " (--force overrides that)" if named and device.mask.scope == "user" else ""
+        hint = FORCE_HINT if named and device.mask.scope == "user" else ""
         return f"is {masks.describe(device.mask)}{hint}"
     if hiding_variable:
         return f"is hidden by the inherited {hiding_variable}, which gputui never widens"

@@ -24,6 +24,10 @@ def call(devices: Sequence[Device]) -> list[tuple[state.Identity, str]]:
     return absent
 
 
+def stories(devices: Sequence[Device]) -> list[str]:
+    return [f"{card.name} was at {card.id} on {day}, and is gone; the doctor says more" for card, day in call(devices)]
+
+
 def forget_absent(devices: Sequence[Device]) -> list[state.Identity]:
     absent = [card for card, _ in call(devices)]
     with state.last_seen(host_name()).editing() as entries:

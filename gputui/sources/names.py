@@ -15,7 +15,7 @@ MAKERS = {"10de": "NVIDIA", "1002": "AMD", "8086": "Intel", "1a03": "ASPEED", "1
 def catalog_name(pci_id: str) -> str:
     vendor, device = pci_id.split(":")
     maker = MAKERS.get(vendor, "")
-    return f"{maker} {_from_pci_ids(vendor, device) or f'GPU {pci_id}'}".strip()
+    return f"{maker} {(_from_pci_ids(vendor, device) or f'GPU {pci_id}').removeprefix(maker).strip()}".strip()
 
 
 def _from_pci_ids(vendor: str, device: str) -> str | None:

@@ -1,7 +1,6 @@
 """How each compute runtime counts cards, and which of them an inherited variable lets it see."""
 
 import binascii
-import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -20,6 +19,7 @@ MASK_VARIABLES = (
     "ZE_AFFINITY_MASK",
 )
 ORDER_VARIABLES = ("CUDA_DEVICE_ORDER", "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "ZE_FLAT_DEVICE_HIERARCHY")
+GOVERNED = (*MASK_VARIABLES, *ORDER_VARIABLES, "RUSTICL_ENABLE")  # the marker lists them in this order
 GALLIUM_DRIVERS = {"radeonsi": ("amdgpu", "radeon"), "iris": ("i915", "xe"), "nouveau": ("nouveau",)}
 Env = Mapping[str, str]
 
@@ -38,22 +38,23 @@ def unmasked(env: Env) -> dict[str, str]:
 def inherited(env: Env) -> dict[str, str]:
     """The environment as it was before gputui's own settings were evaluated in it."""
     restored = dict(env)
-    with suppress(ValueError, TypeError, AttributeError):
-        for name, (checksum, original) in json.loads(bytes.fromhex(restored.pop(MARKER, ""))).items():
-            if name in env and checksum == _checksum(env[name]):  # else someone has set it since
-                del restored[name]
-                restored |= {} if original is None else {name: str(original)}
+    for name, entry in zip(GOVERNED, restored.pop(MARKER, "").split(","), strict=False):
+        checksum, was_set, original = entry.partition(":")
+        if name in env and checksum == _checksum(env[name]):  # else someone has set it since
+            del restored[name]
+            with suppress(ValueError):
+                restored |= {name: os.fsdecode(bytes.fromhex(original))} if was_set else {}
     return restored
 
 
 def marker(variables: Env, before: Env) -> str:
-    """Hexadecimal, so that it needs no quoting anywhere."""
-    record = {name: (_checksum(value), before.get(name)) for name, value in variables.items()}
-    return json.dumps(record, separators=(",", ":")).encode().hex()
+    """For each variable a checksum of its new value, and its old one. Hexadecimal needs no quoting anywhere."""
+    originals = {name: f":{os.fsencode(before[name]).hex()}" for name in GOVERNED if name in before}
+    return ",".join(_checksum(variables[n]) + originals.get(n, "") if n in variables else "" for n in GOVERNED)
 
 
-def _checksum(value: str) -> int:
-    return binascii.crc32(os.fsencode(value))
+def _checksum(value: str) -> str:
+    return f"{binascii.crc32(os.fsencode(value)):08x}"
 
 
 def _present(devices: Sequence[Device], absent: Collection[str], *drivers: str) -> list[Device]:

@@ -105,7 +105,7 @@ class Trial:
         totals = self._totals.setdefault((self.record.test, measure), Counter())
         if totals["samples"] == 1 and seconds >= totals["seconds"] / 2:
             totals.subtract({"amount": totals["amount"], "seconds": totals["seconds"]})
-        totals.update({"amount": amount, "seconds": seconds, "samples": 1})  # type: ignore[arg-type]
+        totals.update({"amount": amount, "seconds": seconds, "samples": 1})
         self.record.measure = measure
         self.record.tests[self.record.test].rates[measure] = round(totals["amount"] / totals["seconds"])
         self.speeds.add(measure, Sample(time.monotonic(), seconds, amount / seconds, self._excuse(), self._host_busy))

@@ -81,10 +81,13 @@ class Board:
         self.sort, self.filter, self.graphed, self.shows_consoles = "index", "", "load", False
         self.dialog: Dialog | None = None
         self.runs: list[Run] = []  # going on, or ended and not yet dismissed
-        self.notices: list[str] = []
+        self.cut_short: list[str] = []  # stories of runs that never ended
+        self.absences: list[str] = []  # and of cards that were here last time
+        self.launched: int | None = None  # the job that the overview shows
+        self.theme: str | None = None
         self.jobs: list[Job] = []
         self.job_output: list[str] = []
-        self.numbers: dict[str, Numbers] = {}
+        self.numbers: dict[str, Numbers] | None = None
         self.diagnosis: Report | None = None
         self.doctor_progress: str | None = None
         self._message: tuple[Span, float] = (("", ""), 0)
@@ -107,6 +110,10 @@ class Board:
     def message(self) -> Span | None:
         span, until = self._message
         return span if span[0] and time.monotonic() < until else None
+
+    @property
+    def local_devices(self) -> tuple[Device, ...]:
+        return self.snapshots[0].devices if self.snapshots[0] else ()
 
     @property
     def tested(self) -> set[str]:

@@ -104,7 +104,30 @@ COLUMNS = [
     Column("notes", "NOTES", 9, _notes),
 ]
 # What gets room first. "name+" and "name++" widen the name.
-PRIORITY = ["index", "name", "temperature", "state", "load", "memory", "name+", "power", "label", "notes", "load bar", "fan", "opencl", "clock", "link", "history", "memory bar", "name++", "notes+", "address", "memory clock", "power bar"]
+PRIORITY = [
+    "index",
+    "name",
+    "temperature",
+    "state",
+    "load",
+    "memory",
+    "name+",
+    "power",
+    "label",
+    "notes",
+    "load bar",
+    "fan",
+    "opencl",
+    "clock",
+    "link",
+    "history",
+    "memory bar",
+    "name++",
+    "notes+",
+    "address",
+    "memory clock",
+    "power bar",
+]
 
 
 def layout(subjects: Sequence[Subject], width: int | None, without: Sequence[str] = ()) -> list[Column]:

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from gputui import units
-from gputui.text import count, printable
+from gputui.text import count
 from gputui.view import keys, words
 from gputui.view.board import Board, Dialog
 from gputui.view.lines import Line, box, fitted, heading, joined, line_width, spread, wrapped
@@ -81,6 +81,6 @@ def _footer(board: Board, width: int) -> Line:
 def _dialog(dialog: Dialog, width: int, height: int) -> list[Line]:
     """The field that is typed in is always its last line."""
     last = wrapped(dialog.error, width - 4, "critical")[:4] if dialog.error else []
-    last += [] if dialog.prompt is None else [[(dialog.prompt, "accent bold"), (printable(dialog.text), "")]]
+    last += [] if dialog.prompt is None else [[(dialog.prompt, "accent bold")]]
     body = dialog.body(dialog.text, width - 4)[: max(0, height - 2 - len(last))]
     return box(heading(dialog.title), body + last, width, border="accent")

@@ -1,7 +1,7 @@
 """Lines as escape codes. Textual rewrites a changed row from its left edge; this sends the changed cells alone."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
 
 from gputui.view.lines import UNEVEN, Line
 from gputui.view.palette import Look, Palette
@@ -50,8 +50,9 @@ def _changed_runs(old: Line, new: Line, palette: Palette) -> Iterator[tuple[int,
 
 def repaint(old: Sequence[Line], new: Sequence[Line], palette: Palette) -> str:
     """What turns a screen that shows `old` into one that shows `new`."""
-    codes, look = [], PLAIN
-    for row, (before, line) in enumerate(zip_longest(old[: len(new)], new, fillvalue=[]), 1):
+    codes, look = list[str](), PLAIN
+    for row, line in enumerate(new, 1):
+        before = old[row - 1] if row <= len(old) else []
         for column, cells in _changed_runs(before, line, palette) if line != before else ():
             codes.append(f"\x1b[{row};{column + 1}H")
             for style, run in groupby(cells, key=lambda cell: cell[1]):
@@ -65,7 +66,7 @@ def repaint(old: Sequence[Line], new: Sequence[Line], palette: Palette) -> str:
 
 def printed(line: Line, palette: Palette) -> str:
     """For a command's output, on the terminal's own background."""
-    codes, look = [], PLAIN
+    codes, look = list[str](), PLAIN
     for text, style in line:
         wanted = palette.look(style)._replace(background=None) if palette.colours else PLAIN
         codes += change_of_look(look, wanted), palette.text(text)

@@ -81,7 +81,7 @@ def of_card(device: Device, history: History, name: str, *, current: bool) -> Ti
 
 
 def arrangement(count: int, width: int, height: int) -> int | None:
-    """How many tiles go in a row; None if they do not fit. Full rows, and tiles five times as wide as high, are best."""
+    """How many tiles go in a row; None if they do not fit. Full rows of tiles near 5:1 are best."""
     costs = {}
     for across in range(1, min(count, width // NARROWEST) + 1):
         down = ceil(count / across)

@@ -24,7 +24,7 @@ def draw(board: Board, width: int, height: int) -> list[Line]:
     ]
     graphs = tiles.grid(each, width, min(14, height // 3))
     sections = {"Card": _identity(device), "Readings": _readings(device), "Driver": _driver(device)}
-    if row.host == 0 and device.id in board.numbers:
+    if row.host == 0 and board.numbers and device.id in board.numbers:
         sections["Number in each API (~ derived)"] = dict(numbers.facts(board.numbers[device.id]))
     sections["Errors"] = _errors(device)
     lines = _flowed(sections, width - 4)

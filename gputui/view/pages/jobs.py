@@ -7,7 +7,7 @@ from gputui import clock
 from gputui.launch.jobs import Job
 from gputui.text import printable
 from gputui.view.board import Board
-from gputui.view.lines import DASH, Line, Span, aligned, box, heading, highlighted, window
+from gputui.view.lines import DASH, Line, Span, aligned, box, clipped, heading, highlighted, window
 
 MOST_ROWS = 8
 
@@ -30,6 +30,14 @@ def table(jobs: Sequence[Job]) -> list[Line]:
         for job in jobs
     ]
     return aligned([">JOB", "STATE", "STARTED", "GPUS", "COMMAND"], rows)
+
+
+def panel(board: Board, width: int, most_height: int) -> list[Line]:
+    """The job that was launched last, for the overview."""
+    job = board.jobs[0]
+    title = [*heading(f"Job {job.id} "), (clipped(printable(shlex.join(job.request.command)), width // 2), "")]
+    output: list[Line] = [[(line, "")] for line in board.job_output[2 - most_height :]]
+    return box(title, output, width, corner=[_state(job)], foot=[("J shows all · Esc dismisses", "muted")])
 
 
 def draw(board: Board, width: int, height: int) -> list[Line]:

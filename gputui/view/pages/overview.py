@@ -15,12 +15,16 @@ NOTHING_FOUND = (
 
 def draw(board: Board, width: int, height: int) -> list[Line]:
     rows = board.rows()
-    stress = []
+    panels = []
     if board.runs:
-        from gputui.view.pages import stress as stress_page
+        from gputui.view.pages import stress
 
-        stress = stress_page.panel(board, width, max(4, height - len(rows) - 3))
-    lines = _table(board, rows, width, max(min(height, 4), height - len(stress))) + stress
+        panels = stress.panel(board, width, max(4, height - len(rows) - 3))
+    if board.launched and board.jobs:
+        from gputui.view.pages import jobs
+
+        panels += jobs.panel(board, width, max(3, min(height // 4, height - len(rows) - 3 - len(panels))))
+    lines = _table(board, rows, width, max(min(height, 4), height - len(panels))) + panels
     room, listed = height - len(lines), board.processes()
     for_processes = min(len(listed) + 3, max(room // 3, room - tiles.TALLEST * 2)) if listed else 0
     for_processes = for_processes if for_processes >= 4 else 0
@@ -50,7 +54,7 @@ def _notices(board: Board, rows: list[Row], width: int) -> list[Line]:
     local = board.snapshots[0]
     if local is None:
         return [[("Looking for GPUs…", "muted")]]
-    texts = [*board.notices, *local.notices]
+    texts = [*board.cut_short, *board.absences, *local.notices]
     lines = [
         line
         for text in texts

@@ -1,0 +1,1 @@
+"""The dashboard. Nothing else imports Textual."""

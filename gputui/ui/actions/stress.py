@@ -1,0 +1,43 @@
+"""Starting and stopping a stress test."""
+
+from gputui import units
+from gputui.stress import candidates, runs, schedule
+from gputui.text import listed
+from gputui.ui.actions import targets
+from gputui.ui.app import Dashboard
+from gputui.view.board import Dialog
+from gputui.view.lines import Line, wrapped
+
+
+def toggle(app: Dashboard) -> None:
+    board, duration_s = app.board, app.settings.stress_duration_s
+    ids = {card.id for card in targets.cards(board)}
+    going = [run for run in board.runs if not run.verdict]
+    if stopping := [
+        run for run in going if board.page == "stress" or any(c.id in ids and not c.verdict for c in run.devices)
+    ]:
+        for run in stopping:
+            runs.stop(run)
+        app.say("Stopping the stress test.", "warning")
+        return
+    choice = targets.choice(board)
+
+    def start(_: str = "") -> None:
+        board.runs = [*going, runs.start(choice, duration_s, schedule.DEFAULT_TESTS)]
+        app.follower.catch_up()
+
+    doubts = {
+        card.title: [*candidates.cautions(card), *filter(None, [candidates.in_use(card)])] for card in choice.cards
+    }
+    if len(doubts) == 1 and not any(doubts.values()):
+        start()
+        return
+
+    def body(_: str, width: int) -> list[Line]:
+        warnings = [f"{title} {listed(reasons)}." for title, reasons in doubts.items() if reasons]
+        question = f"Load {targets.names(choice.cards)} fully for {units.duration(duration_s)}?"
+        return [line for text in warnings for line in wrapped(text, width, "warning")] + wrapped(
+            question, width, "bold"
+        )
+
+    board.dialog = Dialog("Stress test", body, {"y": ("start", start), "enter": ("", start)})

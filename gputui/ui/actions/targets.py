@@ -1,0 +1,36 @@
+"""The cards that an action takes."""
+
+import os
+
+from gputui.errors import GputuiError
+from gputui.masking import plan
+from gputui.masking.plan import Choice
+from gputui.model import Device
+from gputui.view.board import Board
+
+
+def cards(board: Board) -> list[Device]:
+    rows = board.targets()
+    if any(row.host for row in rows):
+        raise GputuiError("Another host's rows are read-only; o opens its own dashboard.")
+    if not (found := [row.device for row in rows if row.device]):
+        raise GputuiError("There is no card under the cursor.")
+    return found
+
+
+def choice(board: Board) -> Choice:
+    """As if each had been named with -g."""
+    gpus = ",".join(card.id for card in cards(board))
+    assert board.snapshots[0]
+    try:
+        return plan.choose(board.snapshots[0], gpus, os.environ)
+    except GputuiError as error:
+        raise GputuiError(str(error).replace(plan.FORCE_HINT, "; m unmasks it")) from None
+
+
+def names(devices: list[Device]) -> str:
+    return (
+        f"GPU {devices[0].index}, {devices[0].name}"
+        if len(devices) == 1
+        else f"GPUs {', '.join(str(d.index) for d in devices)}"
+    )

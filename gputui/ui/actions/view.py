@@ -1,0 +1,113 @@
+"""Moving, selecting, sorting and turning pages."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from gputui.ui.app import Dashboard
+from gputui.view import theme, tiles
+from gputui.view.board import SORTS, Dialog
+from gputui.view.palette import Palette
+
+FAR = 10**6
+PAGE_OVERLAP = 6
+
+
+def _following(choices: Sequence[str], current: str, step: int = 1) -> str:
+    return choices[(choices.index(current) + step) % len(choices)] if current in choices else choices[0]
+
+
+def show(app: Dashboard, page: str) -> None:
+    """The key that opened a page closes it too."""
+    board = app.board
+    board.page, board.place = "overview" if board.page == page else page, 0
+    if app.monitor:
+        app.monitor.wants_amd_details = board.page == "details" and app.settings.opencl
+
+
+processes = partial(show, page="processes")
+topology = partial(show, page="topology")
+events = partial(show, page="events")
+jobs = partial(show, page="jobs")
+results = partial(show, page="stress")
+help = partial(show, page="help")
+
+
+def details(app: Dashboard) -> None:
+    show(app, "details")
+    board = app.board
+    if app.monitor and board.numbers is None and (devices := board.local_devices):
+        from gputui.monitor import numbering
+
+        board.numbers = {row.id: row for row in numbering.numbers(devices, {})}
+        if app.settings.opencl:
+            app.in_background(
+                lambda: numbering.ask_system_loader(devices, app.settings)[0],
+                lambda found: setattr(
+                    board, "numbers", {r.id: r for r in numbering.numbers(board.local_devices, found)}
+                ),
+            )
+
+
+def back(app: Dashboard) -> None:
+    board = app.board
+    if board.page != "overview":
+        show(app, "overview")
+    elif board.filter or board.selected:
+        board.filter, board.selected = "", set()
+    else:
+        board.runs, board.launched = [run for run in board.runs if not run.verdict], None
+
+
+def quit(app: Dashboard, _: int) -> None:
+    app.exit()
+
+
+def move_card(app: Dashboard, step: int) -> None:
+    if rows := app.board.rows():
+        app.board.cursor = rows[max(0, min(len(rows) - 1, app.board.cursor_place(rows) + step))].key
+
+
+def move(app: Dashboard, step: int) -> None:
+    if app.board.page == "overview":
+        move_card(app, step)
+    else:
+        app.board.place += step  # the page keeps it within its length
+
+
+def move_page(app: Dashboard, step: int) -> None:
+    move(app, step * max(1, (app.size.height - PAGE_OVERLAP) // (2 if app.board.page == "details" else 1)))
+
+
+def move_to_end(app: Dashboard, step: int) -> None:
+    move(app, step * FAR)
+
+
+def select(app: Dashboard) -> None:
+    if app.board.page == "overview" and (row := app.board.current()) and row.device:
+        app.board.selected ^= {row.key}
+
+
+def filter(app: Dashboard) -> None:
+    board = app.board
+    on_edit = partial(setattr, board, "filter")
+    board.dialog = Dialog("Filter", lambda *_: [], {"enter": ("keep", on_edit)}, "/ ", board.filter, on_edit=on_edit)
+
+
+def sort(app: Dashboard, step: int) -> None:
+    app.board.sort = _following(list(SORTS), app.board.sort, step)
+
+
+def graph(app: Dashboard) -> None:
+    app.board.graphed = _following(tiles.MAIN_METRICS, app.board.graphed)
+
+
+def show_all(app: Dashboard) -> None:
+    app.board.shows_consoles = not app.board.shows_consoles
+
+
+def next_theme(app: Dashboard) -> None:
+    """A broken theme is reported, and the next press goes past it."""
+    app.board.theme = _following(list(theme.available()), app.board.theme or app.canvas.palette.theme.name)
+    app.canvas.palette = Palette.for_terminal(app.settings, app.board.theme)
+    app.canvas.redraw(None)
+    app.say(f'Theme {app.board.theme}. To keep it, put theme = "{app.board.theme}" in the config.', "muted")

@@ -1,0 +1,206 @@
+"""The Textual app: it takes snapshots and keys, and has the canvas drawn again."""
+
+import asyncio
+import gc
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, TypeVar
+
+from textual import events
+from textual.app import App, ComposeResult
+from textual.driver import Driver
+from textual.reactive import var
+
+from gputui.config import Settings
+from gputui.errors import GputuiError
+from gputui.model import Snapshot
+from gputui.monitor.feeds import Feed, LocalFeed
+from gputui.ui.canvas import Canvas
+from gputui.ui.follower import Follower
+from gputui.ui.start import Mailbox
+from gputui.ui.terminal import Terminal
+from gputui.view import keys
+from gputui.view.board import MESSAGE_S, Board, Dialog
+from gputui.view.palette import Palette
+
+if TYPE_CHECKING:
+    from gputui.ui.field import Field
+
+T = TypeVar("T")
+GATHERING_S = 0.25  # many hosts' updates are drawn together
+
+
+class Dashboard(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = "Screen { overflow: hidden; }"
+    snapshots: var[tuple[Snapshot | None, ...]] = var((), init=False, always_update=True)
+
+    def __init__(
+        self,
+        board: Board,
+        mailbox: Mailbox,
+        feeds: Sequence[Feed],
+        settings: Settings,
+        palette: Palette,
+        terminal: Terminal | None = None,
+    ) -> None:
+        self.terminal = terminal
+        super().__init__(ansi_color=True)  # or Textual would turn the terminal's own colours into its own
+        self.board, self.feeds, self.settings = board, feeds, settings
+        self.monitor = feeds[0].monitor if isinstance(feeds[0], LocalFeed) else None
+        self.canvas, self.follower = Canvas(board, palette), Follower(self)
+        self._mailbox, self._collection_is_due = mailbox, False
+        self._field: Field | None = None
+        self._field_dialog: Dialog | None = None
+
+    def get_driver_class(self) -> type[Driver]:
+        if not (self.terminal and self.terminal.is_taken):
+            return super().get_driver_class()
+        from gputui.ui.driver import TakingOverDriver
+
+        return TakingOverDriver
+
+    def compose(self) -> ComposeResult:
+        yield self.canvas
+
+    def on_mount(self) -> None:
+        self._events_loop = asyncio.get_running_loop()
+        self._mailbox.wake = self._wake
+        if self.terminal:
+            self.terminal.ask_to_exit = lambda: self._from_thread(self.exit)
+        self._collect()
+
+    def on_ready(self) -> None:
+        gc.freeze()
+        gc.enable()
+        if self.monitor and self.settings.opencl:
+            self.monitor.want_opencl()
+
+    def _from_thread(self, callback: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # the app has ended
+            self._events_loop.call_soon_threadsafe(self.call_next, callback)
+
+    def _wake(self) -> None:
+        if not self._collection_is_due:
+            self._collection_is_due = True
+            self._from_thread(
+                self._collect if len(self.feeds) == 1 else lambda: self.set_timer(GATHERING_S, self._collect)
+            )
+
+    def _collect(self) -> None:
+        self._collection_is_due = False
+        snapshots, alarming = list(self.board.snapshots), False
+        while self._mailbox.updates:
+            host, update = self._mailbox.updates.popleft()
+            self.board.take(host, update)
+            snapshots[host] = update.snapshot
+            alarming |= any(event.severity != "note" for event in update.snapshot.events)
+        if alarming and self.settings.alert_bell and self.monitor:
+            self.bell()
+        self.snapshots = tuple(snapshots)
+
+    def watch_snapshots(self, snapshots: tuple[Snapshot | None, ...]) -> None:
+        self.board.snapshots = snapshots
+        self.follower.catch_up()
+        self.redraw()
+
+    def redraw(self) -> None:
+        self.canvas.redraw(self._driver.write if self._driver and not self.is_headless else None)
+
+    def say(self, text: str, style: str = "good") -> None:
+        self.board.say(text, style)
+        self.set_timer(MESSAGE_S, self.redraw)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Shows a refusal, in the dialog if one is open."""
+        try:
+            yield
+        except GputuiError as error:
+            if self.board.dialog:
+                self.board.dialog.error = str(error)
+            else:
+                self.say(str(error), "critical")
+        self.redraw()
+
+    def soon(self, change: Callable[[], object]) -> None:
+        """For other threads."""
+
+        def apply() -> None:
+            with self.reporting():
+                change()
+
+        self._from_thread(apply)
+
+    def in_background(self, work: Callable[[], T], then: Callable[[T], object], *, vital: bool = False) -> None:
+        """Only `vital` work holds up the exit. Textual's workers all would, and a probe can take half a minute."""
+
+        def run() -> None:
+            try:
+                result = work()
+            except GputuiError as error:
+                complaint = str(error)
+                self.soon(lambda: self.say(complaint, "critical"))
+            else:
+                self.soon(lambda: then(result))
+
+        threading.Thread(target=run, daemon=not vital).start()
+
+    async def on_event(self, event: events.Event) -> None:
+        """Keys are handled here, each to its end: those typed ahead of a dialog must not be taken for commands."""
+        if isinstance(event, events.Key):
+            await self._press(event.key, event.character if event.is_printable else None)
+        elif isinstance(event, events.Paste):
+            if self._field:
+                await self._press("paste", " ".join(event.text.splitlines()))
+        else:
+            await super().on_event(event)
+
+    async def _press(self, key: str, text: str | None) -> None:
+        board, dialog, pressed = self.board, self.board.dialog, key if key == "space" else text or key
+        with self.reporting():
+            if dialog and (choice := dialog.choices.get(key if self._field else pressed)):
+                choice[1](dialog.text)
+                board.dialog = None if board.dialog is dialog and not choice[0].endswith("…") else board.dialog
+            elif dialog and (key == "escape" or (pressed == "n" and not self._field)):
+                board.dialog = None
+                if dialog.on_edit:
+                    dialog.on_edit("")
+            elif self._field and key != "ctrl+c":
+                await self._field.take(key, text)
+            elif not dialog or not dialog.choices or pressed in ("q", "ctrl+c"):
+                board.dialog = None
+                self._act(pressed)
+        await self._match_field()
+
+    def _act(self, pressed: str) -> None:
+        if key := keys.find(pressed, self.board.modes, self.board.page):
+            module, _, name = key.action.partition(".")
+            direction = [2 * key.keys.index(pressed) - 1] if len(key.keys) == 2 else []
+            self.board.say("")
+            getattr(import_module(f"gputui.ui.actions.{module}"), name)(self, *direction)
+            self.follower.catch_up()
+        elif keys.find(pressed, {"act"}, self.board.page):
+            self.say("That key is off: this view is read-only.", "warning")
+
+    async def _match_field(self) -> None:
+        dialog = self.board.dialog if self.board.dialog and self.board.dialog.prompt is not None else None
+        if dialog is self._field_dialog:
+            return
+        if self._field:
+            await self._field.remove()
+        self._field, self._field_dialog = None, dialog
+        if dialog:
+            from gputui.ui.field import Field
+
+            self._field = Field(dialog, self.canvas.palette)
+            self._field.place(self.size)
+            await self.screen.mount(self._field)
+            self.screen.set_focus(self._field, scroll_visible=False)
+            self._field.cursor_position = len(dialog.text)
+
+    def on_resize(self, event: events.Resize) -> None:
+        if self._field:
+            self._field.place(event.size)
