@@ -50,7 +50,7 @@ def has_driver(case: Case, card: Device) -> Finding | None:
         )
     if card.state == "passthrough":
         summary = "It is kept for a virtual machine, so this system cannot use it. That is usually deliberate."
-        fix = f"# To have it back, remove its {card.driver} binding (driverctl, /etc/modprobe.d or the kernel's arguments)."
+        fix = f"# To have it back, take it from {card.driver}: see driverctl, /etc/modprobe.d and /proc/cmdline."
         return Finding("passthrough", "note", summary, f"{card.id} is bound to {card.driver}.", fix)
     if gist == "driver mismatch":
         fix = steps(

@@ -73,6 +73,8 @@ class Trial:
             self._worker_failed("crashed", f"its worker crashed ({self.worker.ending}{last_words})")
             return
         record, self._heard_at = self.record, time.monotonic()
+        if self.stage == "building":
+            self.worker.output.clear()  # or a compiler's complaint would pass for the last words of a later crash
         self.stage = message.get("stage", self.stage)
         vars(record).update(codec.decode_fields(CardRun, message.get("facts", {})))
         if "pid" in message:
@@ -135,7 +137,7 @@ class Trial:
         if ending := found_errors or damage or self._heat.stop_for(card) or self._ending:
             self.conclude(*ending)
         elif self.stage != "ready" and (silent_s := time.monotonic() - self._heard_at) > self._patience_s():
-            self._worker_failed("hung", f"it hung: no answer for {silent_s:.0f} s")
+            self._worker_failed("hung", f"it gave no answer for {silent_s:.0f} s")
         self.record.temperature_limit_c = self._heat.limit_c or self.record.temperature_limit_c
 
     def _patience_s(self) -> float:

@@ -41,8 +41,8 @@ class Memory(Test):
     def run(self, ends_at: float) -> None:
         going = until(ends_at)
         if self._aging_seed is None:
-            wire.send(facts={"memory_tested_bytes": self.arena().size_bytes})
             self._complete(self._round(self._chunks))
+            wire.send(facts={"memory_tested_bytes": self.arena().size_bytes})
             self._aging_seed = new_seed()
             if len(self._chunks) > 2 and not self.quick:
                 self._aging = [self._chunks.pop(len(self._chunks) // 2)]
