@@ -198,7 +198,7 @@ def harmless(case: Case) -> Iterator[Finding]:
         cpus = {sighting.platform for sighting in probe.alone.sightings if sighting.kind == "cpu"}
         for id in probe.offered - {"cpu"}:
             platforms.setdefault(id, []).extend(probe.alone.platforms[:1] or [probe.driver.name])
-        platforms.setdefault("cpu", []).extend(cpus)
+        platforms.setdefault("cpu", []).extend(f"{name} ({probe.driver.name})" for name in cpus)
     for id, names in platforms.items():
         if len(names) > 1:
             summary = (

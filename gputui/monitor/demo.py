@@ -65,6 +65,8 @@ def _card(index: int, elapsed_s: float) -> Device:
 
 
 def _failing(card: Device, elapsed_s: float) -> Device:
+    if elapsed_s < 0:
+        return card
     at_s = elapsed_s % CYCLE_S
     if at_s > 55:
         return Device(
@@ -101,7 +103,7 @@ class DemoFeed(Feed):
         self._settings = settings
 
     def caption(self) -> str:
-        return "SIMULATED demo"
+        return "SIMULATED"
 
     def run(self) -> None:
         alerts, began_s, interval_s = Alerts(self._settings), time.time(), self._settings.interval_s

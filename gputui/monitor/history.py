@@ -38,5 +38,9 @@ class History:
                 value = SERIES[name](device) if device.state == "ok" else None
                 values.append(nan if value is None else value)
 
+    def has_readings(self, device: Device) -> bool:
+        series = self._series.get(device.id, {}).values()
+        return any(value == value for values in series for value in reversed(values))
+
     def of(self, device: Device, name: str) -> Sequence[float]:
         return self._series[device.id][name] if device.id in self._series else ()

@@ -18,6 +18,7 @@ def catalog_name(pci_id: str) -> str:
     return f"{maker} {(_from_pci_ids(vendor, device) or f'GPU {pci_id}').removeprefix(maker).strip()}".strip()
 
 
+@cache
 def _from_pci_ids(vendor: str, device: str) -> str | None:
     import re
 
@@ -35,4 +36,6 @@ def _from_pci_ids(vendor: str, device: str) -> str | None:
 def amd_marketing_name(pci_id: str, revision: int) -> str | None:
     """One chip is sold under several names, which the revision tells apart."""
     catalog = sysfs.read_text(AMDGPU_IDS, LARGEST_CATALOG_BYTES) or ""
-    return valid_name(catalog.partition(f"\n{pci_id[5:].upper()},\t{revision:02X},\t")[2].partition("\n")[0])
+    name = valid_name(catalog.partition(f"\n{pci_id[5:].upper()},\t{revision:02X},\t")[2].partition("\n")[0])
+    names_a_family = name is not None and name.endswith("00 Series")  # as "R9 200 Series" for an R9 295X2
+    return None if names_a_family and _from_pci_ids(*pci_id.split(":")) else name

@@ -151,7 +151,10 @@ class Dashboard(App[None], inherit_bindings=False):
     async def on_event(self, event: events.Event) -> None:
         """Keys are handled here, each to its end: those typed ahead of a dialog must not be taken for commands."""
         if isinstance(event, events.Key):
-            await self._press(event.key, event.character if event.is_printable else None)
+            # Enter, typed before gputui had the terminal, arrives as a line feed.
+            await self._press(
+                "enter" if event.key == "ctrl+j" else event.key, event.character if event.is_printable else None
+            )
         elif isinstance(event, events.Paste):
             if self._field:
                 await self._press("paste", " ".join(event.text.splitlines()))

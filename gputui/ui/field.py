@@ -17,7 +17,9 @@ class Field(Input):
 
     DEFAULT_CSS = """
     Field, Field:focus { position: absolute; height: 1; padding: 0; border: none; background-tint: transparent; }
-    Field > .input--cursor { background: transparent; color: auto; text-style: reverse; }
+    Field > .input--cursor {
+        background: ansi_default !important; color: ansi_default !important; text-style: reverse !important;
+    }
     """
 
     def __init__(self, dialog: Dialog, palette: Palette) -> None:

@@ -8,7 +8,7 @@ from gputui.view import meters, words
 from gputui.view.lines import DASH, Line, width_of
 
 GAP = 2
-BAR, SPARK = 10, 10
+SHORT_BAR, BAR, SPARK = 6, 10, 10
 NARROWEST_NAME, USUAL_NAME, WIDEST_NAME = 8, 12, 30
 WIDEST_LABEL = 16
 
@@ -17,6 +17,7 @@ class Subject(NamedTuple):
     device: Device
     loads: Sequence[float] = ()
     testing: bool = False
+    finding: str | None = None  # the doctor's worst
 
 
 class Column(NamedTuple):
@@ -64,7 +65,8 @@ def _opencl(subject: Subject, width: int) -> Line:
 
 
 def _notes(subject: Subject, _: int) -> Line:
-    return [span for note in words.notes(subject.device) for span in ((", ", "muted"), note)][1:]
+    notes = [(subject.finding, "critical")] if subject.finding else []
+    return [span for note in notes + words.notes(subject.device) for span in ((", ", "muted"), note)][1:]
 
 
 def _name(subject: Subject, width: int) -> Line:
@@ -90,7 +92,7 @@ COLUMNS = [
     Column("state", "STATE", 0, lambda subject, _: [words.state(subject.device, testing=subject.testing)]),
     Column("temperature", " TEMP", 6, _temperature, 1),
     Column("load", "LOAD", 4, _reading("utilization_percent", "%"), 1),
-    Column("load bar", "", BAR, _load_bar, 1),
+    Column("load bar", "", SHORT_BAR, _load_bar, 1),
     Column("history", "", SPARK, lambda subject, width: meters.spark(subject.loads, width, 100, "load:4"), 1),
     Column("memory", "   MEMORY", 9, lambda subject, width: _right(words.memory(subject.device), width), 1),
     Column("memory bar", "", BAR - 2, _memory_bar, 1),
@@ -103,7 +105,7 @@ COLUMNS = [
     Column("opencl", "CL", 2, _opencl, 1),
     Column("notes", "NOTES", 9, _notes),
 ]
-# What gets room first. "name+" and "name++" widen the name.
+# What gets room first. A step with `+` widens a column that is there already.
 PRIORITY = [
     "index",
     "name",
@@ -120,6 +122,7 @@ PRIORITY = [
     "opencl",
     "clock",
     "link",
+    "load bar+",
     "history",
     "memory bar",
     "name++",
@@ -142,7 +145,7 @@ def layout(subjects: Sequence[Subject], width: int | None, without: Sequence[str
         "state": max(7, max(map(len, states), default=0)),
     }
     widths["address"] = widths["address"] and max(7, widths["address"])
-    growth = {"name+": min(USUAL_NAME, name_width), "name++": name_width, "notes+": 18}
+    growth = {"name+": min(USUAL_NAME, name_width), "name++": name_width, "load bar+": BAR, "notes+": 18}
     gaps = {column.key: column.gap for column in COLUMNS}
     room, chosen = 10_000 if width is None else width, dict[str, int]()
     for step in PRIORITY:

@@ -20,6 +20,13 @@ class Key(NamedTuple):
 CARD_PAGES = "overview details"
 GROUPS = {
     "Act on the selected cards, or the one under the cursor": [
+        Key(("m",), "masks.toggle", "Mask or unmask at once", "mask", CARD_PAGES, "act"),
+        Key(("M",), "masks.menu", "Mask with a reason, mask hard, or plan a quarantine", mode="act"),
+        Key(("x",), "launch.ask", "Launch a program", "launch", f"{CARD_PAGES} jobs", "act"),
+        Key(("s",), "stress.toggle", "Start or stop a stress test", "stress", f"{CARD_PAGES} stress", "act"),
+        Key(
+            ("d",), "doctor.diagnose", "Diagnose: why a card is missing, hanging or slow", "doctor", CARD_PAGES, "live"
+        ),
         Key(
             ("m",),
             "doctor.apply_fix",
@@ -28,13 +35,6 @@ GROUPS = {
             "",
             "act",
             "doctor",
-        ),
-        Key(("m",), "masks.toggle", "Mask or unmask at once", "mask", CARD_PAGES, "act"),
-        Key(("M",), "masks.menu", "Mask with a reason, mask hard, or plan a quarantine", mode="act"),
-        Key(("x",), "launch.ask", "Launch a program", "launch", f"{CARD_PAGES} jobs", "act"),
-        Key(("s",), "stress.toggle", "Start or stop a stress test", "stress", f"{CARD_PAGES} stress", "act"),
-        Key(
-            ("d",), "doctor.diagnose", "Diagnose: why a card is missing, hanging or slow", "doctor", CARD_PAGES, "live"
         ),
         Key(("K",), "signals.ask", "Signal a process or stop a job, after asking", "signal", "processes jobs", "act"),
         Key(("c",), "launch.copy", "Copy the settings line, over SSH too", mode="live"),
@@ -91,4 +91,5 @@ def name_of(key: str) -> str:
 
 
 def find(pressed: str, modes: Collection[str], page: str) -> Key | None:
-    return next((key for key in KEYS if pressed in key.keys and key.applies(modes, page)), None)
+    usable = (key for key in KEYS if pressed in key.keys and key.applies(modes, page))
+    return min(usable, key=lambda key: key.page is None, default=None)

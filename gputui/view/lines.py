@@ -9,6 +9,7 @@ from gputui.text import printable
 Span = tuple[str, str]  # the text, and a style such as "warning bold on surface"
 Line = list[Span]
 DASH = "–"
+NARROWEST_COLUMN = 56
 UNEVEN = re.compile("[^\x00-\u02ff\u2010-\u22ff\u2500-\u25fc\u2713-\u2717]")  # may not be one cell wide
 
 
@@ -105,6 +106,24 @@ def beside(blocks: Sequence[Sequence[Line]], widths: Sequence[int]) -> list[Line
 
 def shares(total: int, count: int) -> list[int]:
     return [(total + at) // count for at in range(count)]
+
+
+def column_width(width: int) -> int:
+    """The room for text in each column of `flowed`."""
+    return width // max(1, width // NARROWEST_COLUMN) - 2
+
+
+def flowed(sections: Sequence[list[Line]], width: int) -> list[Line]:
+    """Down one column, then the next. A section is cut only if it is alone."""
+    widths = shares(width, max(1, width // NARROWEST_COLUMN))
+    pieces = sections if len(sections) > 1 else [[line] for line in sections[0]]
+    columns: list[list[Line]] = [[] for _ in widths]
+    total, done = sum(map(len, pieces)), 0
+    for piece in pieces:
+        at = (2 * done + len(piece)) * len(widths) // (2 * total)
+        columns[at] += [fitted(line, widths[at]) for line in piece]
+        done += len(piece)
+    return beside(columns, widths)
 
 
 def aligned(header: Sequence[str], rows: Sequence[Sequence[Span]]) -> list[Line]:

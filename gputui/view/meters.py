@@ -1,12 +1,15 @@
 """Bars and graphs. NaN is a gap."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
+from math import nan
 
 from gputui.view.lines import Line
 from gputui.view.palette import SHADES
 
 EIGHTHS = " ▁▂▃▄▅▆▇█"
+TALLEST_GRAPH = 31  # a level must fit in a byte
 
 
 def bar(share: float | None, width: int, style: str) -> Line:
@@ -32,19 +35,21 @@ def _glyphs_of_row(floor: int) -> list[str]:
 
 
 def spark(values: Sequence[float], width: int, high: float, style: str) -> Line:
-    """A little lower than a cell, so that the rows of a table stay apart."""
-    return [(_levels(values, width, 0, high, 7).decode("latin-1").translate(_glyphs_of_row(0)), style)]
+    """Lower than a cell and blank at zero, so that the rows of a table stay apart."""
+    levels = _levels([value or nan for value in values[-width:]], width, 0, high, 7)
+    return [(levels.decode("latin-1").translate(_glyphs_of_row(0)), style)]
 
 
-def graph(values: Sequence[float], width: int, height: int, low: float, high: float, role: str) -> list[Line]:
-    height = min(height, 31)
-    levels = _levels(values, width, low, high, 8 * height).decode("latin-1")
-    return [
-        [
-            (
-                levels.translate(_glyphs_of_row(8 * row)),
-                f"{role}:{SHADES * (row + 1) // height - 1 if height <= SHADES else SHADES * row // height}",
-            )
-        ]
-        for row in reversed(range(height))
-    ]
+def graph(values: Sequence[float], width: int, height: int, scale: tuple[float, float], role: str) -> list[Line]:
+    """Darker towards the floor. A faint rule marks the top of the scale, and its middle where there is room."""
+    height = min(height, TALLEST_GRAPH)
+    levels = _levels(values, width, *scale, 8 * height).decode("latin-1")
+    lines: list[Line] = []
+    for row in reversed(range(height)):
+        text, style = levels.translate(_glyphs_of_row(8 * row)), f"{role}:{(SHADES * (row + 1) - 1) // height}"
+        if row == height - 1 or (height > 4 and row == (height - 1) // 2):
+            runs = re.findall(" +|[^ ]+", text)
+            lines.append([("╌" * len(run), "faint") if run[0] == " " else (run, style) for run in runs])
+        else:
+            lines.append([(text, style)])
+    return lines

@@ -80,16 +80,20 @@ class Palette:
         colour, ground = self._roles[name] if self.colours else None, self._roles["background"]
         if not isinstance(colour, tuple):
             return colour
+        if self.colours == 256:  # mixed shades would land on other hues
+            is_dark = isinstance(ground, tuple) and max(ground) < 128
+            return _nearest_of_256(colour, darker=is_dark and int(shade or SHADES) < SHADES // 2)
         if shade and isinstance(ground, tuple):
             share = DIMMEST_SHARE + (1 - DIMMEST_SHARE) * int(shade) / (SHADES - 1)
             red, green, blue = (round(low + share * (high - low)) for low, high in zip(ground, colour, strict=True))
             colour = red, green, blue
-        return colour if self.colours > 256 else _nearest_of_256(colour)
+        return colour
 
 
-def _nearest_of_256(colour: tuple[int, int, int]) -> int:
+def _nearest_of_256(colour: tuple[int, int, int], *, darker: bool) -> int:
     red, green, blue = (min(range(6), key=lambda step: abs(CUBE[step] - part)) for part in colour)
     grey = min(23, max(0, round((sum(colour) / 3 - 8) / 10)))
     if max(colour) - min(colour) < 40:
         return 232 + grey if 4 < sum(colour) / 3 < 244 else 16 + 215 * bool(grey)
+    red, green, blue = (max(0, step - darker) for step in (red, green, blue))
     return 16 + 36 * red + 6 * green + blue

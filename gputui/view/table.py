@@ -71,9 +71,16 @@ def _host_line(snapshot: Snapshot) -> Line:
 def live(board: Board, rows: list[Row], width: int, height: int) -> tuple[list[Line], slice]:
     """The header and the rows around the cursor, and which rows those are."""
     cursor, tested = board.cursor_place(rows), board.tested
+    findings = board.diagnosis.findings if board.diagnosis else []
+    diagnosed = {id: finding.code for finding in findings if finding.severity == "error" for id in finding.devices}
     shown = window(len(rows), cursor, height - 1)
     subjects = {
-        (host, device.id): Subject(device, board.histories[host].of(device, "load"), host == 0 and device.id in tested)
+        (host, device.id): Subject(
+            device,
+            board.histories[host].of(device, "load"),
+            host == 0 and device.id in tested,
+            None if host else diagnosed.get(device.id),
+        )
         for host, device in rows[shown]
         if device
     }

@@ -47,7 +47,7 @@ def _peak(values: Sequence[float]) -> float | None:
 def plot(metric: Metric, values: Sequence[float], top: float | None, width: int, height: int) -> list[Line]:
     if (peak := _peak(values[-width:])) is None:
         return [*[[]] * ((height - 1) // 2), [("no readings".center(width), "faint")]]
-    return meters.graph(values, width, height, metric.bottom, max(top or 0, peak), metric.role)
+    return meters.graph(values, width, height, (metric.bottom, max(top or 0, peak)), metric.role)
 
 
 def of_metric(device: Device, history: History, name: str, *, named: bool) -> Tile:

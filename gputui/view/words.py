@@ -9,6 +9,7 @@ from gputui.view.lines import DASH, Span, clipped, width_of
 
 WARM_MARGIN_C, HOT_MARGIN_C = 15, 5
 USUAL_LIMIT_C = 95
+LONGEST_STATE = 12
 SEVERITY_STYLES = {"error": "critical", "warning": "warning", "note": "muted"}
 VERDICT_SPANS = {"pass": ("✓ PASS", "good bold"), "fail": ("✗ FAIL", "critical bold")}
 VERDICT_SPANS["inconclusive"] = ("? INCONCLUSIVE", "warning bold")
@@ -83,7 +84,7 @@ def state(device: Device, *, testing: bool = False) -> Span:
     if device.state != "ok":
         return device.state, "muted"
     if device.problem or not device.accessible:
-        return "trouble", "warning bold"
+        return clipped((device.problem or "no access").partition(":")[0], LONGEST_STATE), "warning bold"
     if device.hidden_by:
         return "hidden", "memory"
     if device.last_stress and device.last_stress.verdict == "fail":
@@ -94,10 +95,8 @@ def state(device: Device, *, testing: bool = False) -> Span:
 def notes(device: Device) -> list[Span]:
     """Worst first."""
     found: list[Span] = []
-    if device.problem:
-        found.append((device.problem.partition(":")[0], "warning"))
-    elif not device.accessible:
-        found.append(("no access", "warning"))
+    if device.mask and (device.problem or not device.accessible):  # else the state says it
+        found.append(((device.problem or "no access").partition(":")[0], "warning"))
     if (verdict := device.last_stress) and verdict.verdict == "fail":
         found.append((verdict.reason or "failed", "critical"))
     if device.errors.last_xid:

@@ -39,23 +39,24 @@ def _chain_defines() -> dict[str, object]:
 
 def _real(name: str, real: str, bits: int, rows: int, columns: int, steps: int) -> Engine:
     defines = {"REAL": real, "BITS": bits, "ROWS": rows, "COLUMNS": columns}
-    return Engine(name.upper(), f"{name}_flop_per_s", ("real",), defines, 4 * rows * columns, steps, 16)
+    return Engine(name.upper(), f"{name}_flop_per_s", ("real",), defines, 4 * rows * columns, steps, 32)
 
 
 def _mma(depth: int) -> Engine:
     defines: dict[str, object] = {"DEPTH": depth, "ROWS": 2, "COLUMNS": 4}
-    return Engine(f"mma.sync m16n8k{depth}", "tensor_flop_per_s", ("halves", "mma"), defines, 128 * depth, 512, 8)
+    return Engine(f"mma.sync m16n8k{depth}", "tensor_flop_per_s", ("halves", "mma"), defines, 128 * depth, 1024, 4)
 
 
 def _for_sm_90a(ptx: bytes) -> bytes:
     return re.sub(rb"\.target sm_90\b", b".target sm_90a", ptx).replace(b"//sm_90a ", b"")
 
 
-FP32 = _real("fp32", "float", 11, 8, 4, 512)
-FP64 = _real("fp64", "double", 22, 4, 4, 256)
+# One column: with more, NVIDIA's register banks collide, and a third of the speed is lost.
+FP32 = _real("fp32", "float", 11, 16, 1, 1024)
+FP64 = _real("fp64", "double", 22, 8, 1, 512)
 INTEGER = Engine("integer", "integer_op_per_s", ("integer",), _chain_defines(), 3 * 8, CHAIN_STEPS)
 LOCAL = Engine("local memory", "local_bytes_per_s", ("local",), {}, 32, 512)
-WGMMA = Engine("wgmma m64n128k16", "tensor_flop_per_s", ("halves", "wgmma"), {}, 4096, 1024, patch=_for_sm_90a)
+WGMMA = Engine("wgmma m64n128k16", "tensor_flop_per_s", ("halves", "wgmma"), {}, 4096, 2048, patch=_for_sm_90a)
 
 
 def tensor_engines(gpu: Gpu) -> list[Engine]:

@@ -6,10 +6,9 @@ from gputui.model import ERROR_COUNTERS, Device
 from gputui.monitor.alerts import xid_text
 from gputui.view import numbers, tiles, words
 from gputui.view.board import Board
-from gputui.view.lines import DASH, Line, beside, fitted, heading, shares, wrapped
+from gputui.view.lines import DASH, Line, column_width, flowed, heading, wrapped
 from gputui.view.pages.scrolling import scrolled
 
-NARROWEST_COLUMN = 56
 WIDEST_KEY = 34
 Facts = dict[str, object]
 
@@ -36,17 +35,7 @@ def draw(board: Board, width: int, height: int) -> list[Line]:
 
 
 def _flowed(sections: dict[str, Facts], width: int) -> list[Line]:
-    """Down one column, then the next. A section is cut only if it is alone."""
-    widths = shares(width, max(1, width // NARROWEST_COLUMN))
-    blocks = [_section(title, facts, widths[0] - 2) for title, facts in sections.items() if facts]
-    pieces = blocks if len(blocks) > 1 else [[line] for line in blocks[0]]
-    columns: list[list[Line]] = [[] for _ in widths]
-    total, done = sum(map(len, pieces)), 0
-    for piece in pieces:
-        at = (2 * done + len(piece)) * len(widths) // (2 * total)
-        columns[at] += [fitted(line, widths[at]) for line in piece]
-        done += len(piece)
-    return beside(columns, widths)
+    return flowed([_section(title, facts, column_width(width)) for title, facts in sections.items()], width)
 
 
 def _section(title: str, facts: Facts, width: int) -> list[Line]:

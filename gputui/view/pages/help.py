@@ -3,7 +3,7 @@
 from gputui import __version__
 from gputui.view import keys
 from gputui.view.board import Board
-from gputui.view.lines import Line, heading, wrapped
+from gputui.view.lines import Line, column_width, flowed, heading, wrapped
 from gputui.view.pages.scrolling import scrolled
 
 KEY_COLUMN = 12
@@ -14,13 +14,14 @@ LEGEND = (
 
 
 def draw(board: Board, width: int, height: int) -> list[Line]:
-    lines: list[Line] = []
+    sections: list[list[Line]] = []
+    room = column_width(width - 4)
     for title, group in keys.GROUPS.items():
         if usable := [key for key in group if key.mode is None or key.mode in board.modes]:
-            lines.append(heading(title))
+            sections.append(lines := [heading(title)])
             for key in usable:
                 names = " ".join(map(keys.name_of, key.keys))
-                lines += wrapped(key.help, width - 4, "", (f"  {names:<{KEY_COLUMN}}", "bold"))
+                lines += wrapped(key.help, room, "", (f"  {names:<{KEY_COLUMN}}", "bold"))
             lines.append([])
     title_line = [*heading("Help"), (f" gputui {__version__}", "muted")]
-    return scrolled(board, title_line, lines + wrapped(LEGEND, width - 4, "muted"), width, height)
+    return scrolled(board, title_line, flowed(sections, width - 4) + wrapped(LEGEND, width - 4, "muted"), width, height)

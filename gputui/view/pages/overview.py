@@ -54,7 +54,12 @@ def _notices(board: Board, rows: list[Row], width: int) -> list[Line]:
     local = board.snapshots[0]
     if local is None:
         return [[("Looking for GPUs…", "muted")]]
-    texts = [*board.cut_short, *board.absences, *local.notices]
+    live = "live" in board.modes
+    texts = [
+        *board.cut_short,
+        *board.absences,
+        *(text + ". Press d" * (live and text.startswith("OpenCL")) for text in local.notices),
+    ]
     lines = [
         line
         for text in texts
@@ -75,6 +80,7 @@ def _graphs(board: Board, rows: list[Row], width: int, height: int) -> list[Line
     current = rows[board.cursor_place(rows)]
     cards = [d for host, d in rows if d and host == current.host and (d.is_card or len(rows) == 1)]
     history = board.histories[current.host]
+    cards = [card for card in cards if history.has_readings(card)]
     if len(cards) > 2 and tiles.arrangement(len(cards), width, height):
         each = [tiles.of_card(card, history, board.graphed, current=card is current.device) for card in cards]
         return tiles.grid(each, width, height)
@@ -83,6 +89,6 @@ def _graphs(board: Board, rows: list[Row], width: int, height: int) -> list[Line
         first = tiles.MAIN_METRICS.index(board.graphed) if metrics < 4 else 0
         names = (2 * tiles.MAIN_METRICS)[first : first + metrics]
         each = [tiles.of_metric(d, history, name, named=len(rows) > 1) for d in devices[:2] for name in names]
-        if len(devices) <= 2 and (lines := tiles.grid(each, width, height)):
+        if len(devices) <= 2 and each and (lines := tiles.grid(each, width, height)):
             return lines
     return []

@@ -13,7 +13,8 @@ WIDEST_USER = 12
 def _cells(board: Board, row: ProcessRow) -> list[Span]:
     process, snapshot = row.process, board.snapshots[row.host]
     host = f"{clipped(snapshot.host, 16)}:" if snapshot and len(board.snapshots) > 1 else ""
-    what = "outside this container" if process.outside else process.command or process.name or DASH
+    is_ours = (process.name or "").startswith("gputui-")
+    what = "outside this container" if process.outside else (not is_ours and process.command) or process.name or DASH
     return [
         (f"{host}{row.device.index}", f"{'muted' if row.device.vendor == 'other' else row.device.vendor} bold"),
         (str(process.pid), ""),

@@ -1,0 +1,91 @@
+"""gputui beside nvitop, and nvtop where it is on the path: start, CPU, memory, output, keys and commands.
+
+tests/rig/rig server -- python benchmarks/cost.py
+"""
+
+import shutil
+import subprocess
+import sys
+import time
+from statistics import median
+
+from ptycost import Program
+
+REPEATS, SETTLING_S, STEADY_S = 9, 5, 15
+TEMPERATURE = rb"\d\d(\xc2\xb0)?C"
+TEXTUAL_STARTS = b"\x1b[?2004h"  # it turns bracketed paste on just before its first frame
+MONITORS = {"gputui": ["gputui"], "nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
+BARE_APP = """
+import os
+reading, writing = os.pipe()
+if not os.fork():
+    import pynvml
+    pynvml.nvmlInit()
+    os.write(writing, b"%dC" % pynvml.nvmlDeviceGetTemperature(pynvml.nvmlDeviceGetHandleByIndex(0), 0))
+    os._exit(0)
+from textual.app import App
+from textual.widgets import Static
+class Bare(App):
+    def compose(self):
+        yield Static(os.read(reading, 9).decode())
+Bare().run()
+"""
+
+
+def start_s(command, after=b""):
+    with Program(command) as program:
+        return program.time_until(TEMPERATURE, after=after)
+
+
+def command_s(command):
+    began_at = time.monotonic()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.monotonic() - began_at
+
+
+def medians_ms(jobs):
+    """Interleaved, so that a change in the machine's load weighs on all alike."""
+    rounds = [{name: job() for name, job in jobs.items()} for _ in range(REPEATS)]
+    return {name: 1000 * median(times[name] for times in rounds) for name in jobs}
+
+
+def report(title, figures):
+    own, *_ = figures.values()
+    peers = (f"{name} {value:.2f} (ratio {own / value:.2f})" for name, value in list(figures.items())[1:])
+    print(f"{title:<34}{own:9.2f}   {', '.join(peers)}", flush=True)
+
+
+def steady(command):
+    with Program(command) as program:
+        program.drain(SETTLING_S)
+        return program.steady(STEADY_S)
+
+
+def key_ms():
+    with Program(["gputui"]) as program:
+        program.drain(3)
+        presses = [(b"t", rb"Topology"), (b"t", rb"NAME")] * 10
+        return sorted(1000 * program.key_s(*press) for press in presses)
+
+
+def main():
+    keys = key_ms()
+    print(f"{'key to screen, ms':<34}{median(keys):9.2f}   slowest of {len(keys)}: {keys[-1]:.2f}")
+    if "--keys-only" in sys.argv:  # for the hostile rig, on which the peers hang
+        return
+    monitors = {name: command for name, command in MONITORS.items() if shutil.which(name)}
+    report("start to readings, ms", medians_ms({name: lambda c=c: start_s(c) for name, c in monitors.items()}))
+    apps = {"gputui": ["gputui"], "bare app": [sys.executable, "-c", BARE_APP]}
+    report(
+        "start to Textual's frame, ms", medians_ms({n: lambda c=c: start_s(c, TEXTUAL_STARTS) for n, c in apps.items()})
+    )
+    for words in ("list --no-opencl", "run -g 0 -- true"):
+        pair = {"gputui": ["gputui", *words.split()], "nvitop -1": ["nvitop", "-1"]}
+        report(f"{words}, ms", medians_ms({name: lambda c=c: command_s(c) for name, c in pair.items()}))
+    costs = {name: steady(command) for name, command in monitors.items()}
+    for title in costs["gputui"]:
+        report(title, {name: cost[title] for name, cost in costs.items()})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""Turns what a tmux pane shows into a PNG. Needs pyte, Pillow and the DejaVu fonts."""
+
+import subprocess
+
+import pyte
+from PIL import Image, ImageDraw, ImageFont
+
+CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, MARGIN = 9, 19, 15, 8
+FONTS = {bold: ImageFont.truetype(f"DejaVuSansMono{'-Bold' * bold}.ttf", FONT_SIZE) for bold in (False, True)}
+NAMED = {"black": "1c1c1c", "red": "e05561", "green": "8cc265", "brown": "d5b35a", "blue": "4aa5f0", "white": "d7dae0"}
+NAMED |= {"magenta": "c162de", "cyan": "42b3c2", "brightblack": "666c78"}
+EIGHTHS = "▁▂▃▄▅▆▇█"
+# Terminals draw these themselves, so that they join: left, right, up and down, and the thickness.
+STROKES = {"─": "lr1", "│": "ud1", "━": "lr3", "╸": "l3", "├": "udr1", "└": "ur1"}
+
+
+def _colour(name, default):
+    return "#" + (default if name == "default" else NAMED.get(name, NAMED.get(name.removeprefix("bright"), name)))
+
+
+def _draw_cell(draw, left, top, char):
+    ink, ground = _colour(char.fg, "d7dae0"), _colour(char.bg, "16181d")
+    ink, ground = (ground, ink) if char.reverse else (ink, ground)
+    right, bottom = left + CELL_WIDTH - 1, top + CELL_HEIGHT - 1
+    x, y = left + CELL_WIDTH // 2, top + CELL_HEIGHT // 2
+    draw.rectangle((left, top, right, bottom), ground)
+    if char.data and char.data in EIGHTHS:
+        draw.rectangle((left, bottom + 1 - round(CELL_HEIGHT * (EIGHTHS.index(char.data) + 1) / 8), right, bottom), ink)
+    elif strokes := STROKES.get(char.data):
+        for side in strokes[:-1]:
+            end = {"l": (left, y), "r": (right, y), "u": (x, top), "d": (x, bottom)}[side]
+            draw.line(((x, y), end), ink, int(strokes[-1]))
+    elif char.data and char.data in "╭╮╰╯":
+        across, down = (1 if char.data in "╭╰" else -1), (1 if char.data in "╭╮" else -1)
+        bend = [(x + 4 * across, y), (x + 3 * across, y), (x + across, y + down), (x, y + 3 * down)]
+        draw.line([*bend, (x, bottom if down > 0 else top)], ink)
+    else:
+        draw.text((left, top), char.data, ink, FONTS[char.bold])
+
+
+def render(capture, columns, rows, path):
+    """`capture` is the output of `tmux capture-pane -epN`."""
+    screen = pyte.Screen(columns, rows)
+    pyte.Stream(screen).feed(capture.removesuffix("\n").replace("\n", "\r\n"))
+    size = (columns * CELL_WIDTH + 2 * MARGIN, rows * CELL_HEIGHT + 2 * MARGIN)
+    image = Image.new("RGB", size, _colour(screen.buffer[0][0].bg, "16181d"))
+    draw = ImageDraw.Draw(image)
+    for row in range(rows):
+        for column in range(columns):
+            _draw_cell(draw, MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, screen.buffer[row][column])
+    image.quantize(255, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+class Pane:
+    """A program in a tmux server of its own."""
+
+    def __init__(self, name, command, columns=120, rows=36):
+        self._tmux, self._size = ["tmux", "-u", "-L", f"gputui-picture-{name}", "-f", "/dev/null"], (columns, rows)
+        terminal = ["env", "COLORTERM=truecolor", "LANG=C.UTF-8", "TERM=tmux-256color"]
+        self._ask("new-session", "-d", "-x", str(columns), "-y", str(rows), *terminal, *map(str, command))
+
+    def _ask(self, *words):
+        return subprocess.run([*self._tmux, *words], check=True, capture_output=True, encoding="utf-8").stdout
+
+    def press(self, *keys):
+        self._ask("send-keys", *keys)
+
+    def save(self, path):
+        render(self._ask("capture-pane", "-epN"), *self._size, path)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._ask("kill-server")
