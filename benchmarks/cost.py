@@ -12,7 +12,7 @@ from statistics import median
 from ptycost import Program
 
 REPEATS, SETTLING_S, STEADY_S = 9, 5, 15
-TEMPERATURE = rb"\d\d(\xc2\xb0)?C"
+TEMPERATURE = rb"\d\d(\xc2\xb0|f)?C"  # f is the degree sign among a terminal's line-drawing characters
 TEXTUAL_STARTS = b"\x1b[?2004h"  # it turns bracketed paste on just before its first frame
 MONITORS = {"gputui": ["gputui"], "nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
 BARE_APP = """

@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from gputui.wire import MARK, Message
@@ -23,12 +24,49 @@ def python_command(module: str) -> list[str]:
     return [sys.executable, "-P", "-c", f"import sys; sys.path.append({root!r}); from {module} import main; main()"]
 
 
+class Fork:
+    """A child that needs no new interpreter, with as much of Popen's interface as Child uses."""
+
+    def __init__(self, module: str) -> None:
+        assert sys.platform == "linux"
+        (own_input, to_child), (from_child, own_output) = os.pipe(), os.pipe()
+        self.returncode: int | None = None
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.setsid()
+                for source, standard in ((own_input, 0), (own_output, 1), (own_output, 2)):
+                    os.dup2(source, standard)
+                os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+                sys.stdin = open(0, closefd=False)  # noqa: SIM115 - the old one may think that it is a terminal
+                import_module(module).main()
+            except BaseException:
+                sys.excepthook(*sys.exc_info())
+            os._exit(1)
+        os.close(own_input)
+        os.close(own_output)
+        self.stdin, self.stdout = open(to_child, "wb"), open(from_child, "rb")  # noqa: SIM115
+
+    def wait(self) -> None:
+        self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+_started_ahead: dict[str, Fork] = {}
+
+
+def head_start(module: str) -> None:
+    """The first Child of this module finds it running. Call it before any thread exists: a fork loses them."""
+    if sys.platform == "linux" and sys.stdin and sys.stdout and sys.stderr:
+        _started_ahead[module] = Fork(module)
+
+
 class Child:
     def __init__(
         self, module: str, listener: Listener, *, env: Mapping[str, str] | None = None, wrapper: Sequence[str] = ()
     ) -> None:
         self.output: deque[str] = deque(maxlen=KEPT_OUTPUT_LINES)  # what drivers and tracebacks printed
-        self._process = subprocess.Popen(
+        ahead = _started_ahead.pop(module, None)
+        self._process = ahead or subprocess.Popen(
             [*wrapper, *python_command(module)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -63,7 +101,7 @@ class Child:
         if self.status is None:
             with suppress(OSError):
                 if sys.platform == "win32":
-                    self._process.kill()
+                    os.kill(self.pid, signal.SIGTERM)
                 else:
                     os.killpg(self.pid, signal.SIGKILL)
 

@@ -87,8 +87,10 @@ def _setting(default: Any, key: str, parse: Callable[[Any], Any]) -> Any:
     return field(default_factory=lambda: default, metadata={"key": key, "parse": parse})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Settings:
+    """Each with its default and its key in the file."""
+
     interval_s: float = _setting(1.0, "interval", parse_interval_s)
     theme: str | None = _setting(None, "theme", _text)  # None: whichever suits the terminal
     ascii: bool = _setting(False, "ascii", _switch)

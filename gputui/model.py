@@ -29,6 +29,8 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class Errors:
+    """Counters, since the driver was loaded."""
+
     ecc_corrected: int | None = None
     ecc_uncorrected: int | None = None
     pcie_replays: int | None = None
@@ -53,6 +55,8 @@ ERROR_COUNTERS = {
 
 @dataclass(frozen=True, slots=True)
 class Mask:
+    """Why and how strongly a card is hidden."""
+
     strength: Strength
     scope: Literal["user", "system"] = "user"
     reason: str | None = None
@@ -76,6 +80,8 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class OpenCLDevice:
+    """A device as one OpenCL platform offers it."""
+
     platform: str
     name: str | None = None
     compute_units: int | None = None
@@ -90,6 +96,8 @@ class OpenCLDevice:
 
 @dataclass(frozen=True, slots=True)
 class Process:
+    """A process that has a context or memory on a card."""
+
     pid: int
     name: str | None = None
     user: str | None = None
@@ -103,6 +111,8 @@ class Process:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Device:
+    """One physical device: a row of the table."""
+
     index: int = 0
     id: str
     pci_address: str | None = None
@@ -188,6 +198,8 @@ class Device:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """An alert, or the end of one."""
+
     time: str
     host: str
     device: str | None
@@ -198,6 +210,8 @@ class Event:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Snapshot:
+    """Every device of one host, at one moment."""
+
     schema: int = SCHEMA
     host: str
     time: str

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gputui.errors import GputuiError
 from gputui.model import Device
@@ -28,8 +28,7 @@ class NoMatchError(GputuiError):
     pass
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     devices: list[Device]
     named: set[str]  # ids asked for one by one, which are refused rather than left out
 

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Identity:
+    """What a card is recognised by."""
+
     id: str
     uuid: str | None = None
     model: str | None = None

@@ -11,15 +11,32 @@ Message = dict[str, Any]
 MARK = b"\x1e"  # drivers print to the same pipe, so messages are marked
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
 SIGKILL = 9
-_sending = allocate_lock()
+_sending, _is_holding = allocate_lock(), False
+_unsent: list[bytes] = []
 
 
 def send(**message: Any) -> None:
-    line = MARK + json.dumps(message, separators=(",", ":")).encode() + b"\n"
     with _sending:
+        _unsent.append(MARK + json.dumps(message, separators=(",", ":")).encode() + b"\n")
+    if not _is_holding:
+        _flush()
+
+
+def hold(on: bool) -> None:
+    """While on, messages are gathered, so that the parent is woken once for all of them."""
+    global _is_holding
+    _is_holding = on
+    if not on:
+        _flush()
+
+
+def _flush() -> None:
+    with _sending:
+        data = b"".join(_unsent)
+        _unsent.clear()
         try:
-            while line:
-                line = line[os.write(1, line) :]
+            while data:
+                data = data[os.write(1, data) :]
         except OSError:  # the parent is gone
             os._exit(0)
 

@@ -1,6 +1,5 @@
 """`gputui` by itself."""
 
-import gc
 import os
 import sys
 from argparse import Namespace
@@ -35,7 +34,6 @@ def _feeds(arguments: Namespace, settings: Settings) -> list[Feed]:
 
 
 def main(arguments: Namespace) -> int:
-    gc.disable()  # until the first frame: collecting slows the imports by a tenth
     settings = output.settings_from(arguments)
     feeds = _feeds(arguments, settings)
     try:

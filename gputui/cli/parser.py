@@ -81,7 +81,8 @@ def _sampling(parser: Parser, *, interval: bool = True, opencl: bool = True, def
         )
 
 
-def build() -> Parser:
+def build(only: str | None = None) -> Parser:
+    """With `only`, just the group of that command: building all of them takes 10 ms."""
     top = Parser(prog="gputui", description="A GPU dashboard that still works when a GPU does not.", epilog=EXAMPLES)
     top.set_defaults(handler="dashboard", parser=top)
     top.add_argument("--version", action="version", version=f"gputui {__version__}")
@@ -100,17 +101,20 @@ def build() -> Parser:
         parser.set_defaults(handler=handler, parser=parser)
         return parser
 
-    for add in (_looking, _masking, _launching, _testing, _streaming):
+    for add in [add for add, names in GROUPS.items() if only in names] or ([] if only == "" else GROUPS):
         add(command)
+    return top
+
+
+Command = Callable[..., Parser]
+
+
+def _setting_up(command: Command) -> None:
     command("paths", "setup:paths", "say where the config, themes and state are kept")
     completion = command(
         "completion", "setup:completion", "print a shell's completion script", "completion bash >> ~/.bashrc"
     )
     completion.add_argument("shell", choices=("bash", "zsh", "fish"))
-    return top
-
-
-Command = Callable[..., Parser]
 
 
 def _looking(command: Command) -> None:
@@ -223,8 +227,18 @@ def _streaming(command: Command) -> None:
     _sampling(parser, opencl=False)
 
 
+GROUPS = {
+    _looking: ("list", "ids", "topo", "doctor"),
+    _masking: ("label", "mask", "unmask", "quarantine"),
+    _launching: ("env", "run", "jobs"),
+    _testing: ("stress", "bench"),
+    _streaming: ("watch", "export"),
+    _setting_up: ("paths", "completion"),
+}
+
+
 def parse(words: list[str]) -> argparse.Namespace:
-    arguments, unknown = build().parse_known_args(words)
+    arguments, unknown = build(words[0] if words else "").parse_known_args(words)
     if unknown:
         arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)[:200]!r}")
     if arguments.handler != "dashboard" and (arguments.host or arguments.demo or arguments.replay):

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from gputui.codec import Verbatim
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Request:
+    """The command and the flags; a detached job stores it."""
+
     command: tuple[Verbatim, ...]
     gpus: str | None = None
     count: int | None = None

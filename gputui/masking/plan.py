@@ -20,8 +20,10 @@ FORCE_HINT = " (--force overrides that)"
 UNUSABLE_STATES = ("lost", "stale", "no-driver", "passthrough")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Choice:
+    """The chosen cards, among all devices."""
+
     cards: list[Device]
     devices: Sequence[Device]
     named: set[str] = field(default_factory=set)

@@ -24,7 +24,8 @@ class Poller(threading.Thread):
     def __init__(self, card: Card) -> None:
         super().__init__(daemon=True)
         self.card = card
-        self.requests: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
+        self._answered = threading.Event()
         self._reader = reader_for(card)
         self._directory = Directory()
         self._retired = self._opened = False
@@ -32,13 +33,19 @@ class Poller(threading.Thread):
         self._sleep_delay_s: float | None = None
         self._slow_due_at = self._rest_until = self._sleepless_until = 0.0
 
+    def ask(self, request: wire.Message, patience_s: float) -> None:
+        """Waits that long for the answer to be sent; after that the card goes on by itself."""
+        self._answered.clear()
+        self._requests.put(request)
+        self._answered.wait(patience_s)
+
     def retire(self) -> None:
         self._retired = True
-        self.requests.put(None)
+        self._requests.put(None)
 
     def run(self) -> None:
         self._tell("identified", thread=threading.get_ident(), values=self._reader.identify())
-        while request := self.requests.get():
+        while request := self._requests.get():
             values: Values | None
             try:
                 values = self._poll(thorough=request["thorough"])
@@ -47,6 +54,7 @@ class Poller(threading.Thread):
             except Exception as error:  # a driver's surprise must cost one row, not the sampler
                 self._opened, values = False, {"state": "stale", "problem": f"unreadable: {error!r}"}
             self._tell("read", values=values)
+            self._answered.set()
 
     def _tell(self, stage: str, **facts: object) -> None:
         if not self._retired:

@@ -3,12 +3,16 @@
 import faulthandler
 import os
 import sys
+import time
+from collections.abc import Iterator
+from itertools import count
 
 from gputui import wire
 from gputui.monitor.poller import Poller, identity
 from gputui.sources import pci
 from gputui.sources.pci import Card
 
+TURN_S, TAKING_TURNS_S = 0.003, 0.1
 NVIDIA_NODES = ("/dev/nvidiactl", "/dev/dxg", "/dev/nvhost-ctrl-gpu")
 
 
@@ -33,20 +37,22 @@ def _follow(cards: list[Card], pollers: dict[str, Poller]) -> None:
         poller.start()
 
 
-def _host_load() -> pci.Values:
+def _host_loads() -> Iterator[pci.Values]:
     import psutil
 
-    memory = psutil.virtual_memory()
-    used_bytes = memory.total - memory.available
-    return {"cpu_percent": psutil.cpu_percent(), "memory_used_bytes": used_bytes, "memory_total_bytes": memory.total}
+    for round_number in count():
+        memory, cpu_percent = psutil.virtual_memory(), psutil.cpu_percent()
+        yield {
+            "cpu_percent": cpu_percent if round_number else None,  # the first has nothing to be measured from
+            "memory_used_bytes": memory.total - memory.available,
+            "memory_total_bytes": memory.total,
+        }
 
 
 def main() -> None:
     faulthandler.enable()  # it names the thread that crashed, and so the card
     wire.prctl(wire.PR_SET_NAME, b"gputui-sampler")
-    requests = wire.messages()
-    only = next(requests)["only"]
-    bus = pci.Bus()
+    bus, only = pci.Bus(), os.environ.get("GPUTUI_SAMPLER_ONLY")
     elsewhere = _cards_without_sysfs(bus.scan())
     pollers: dict[str, Poller] = {}
 
@@ -54,15 +60,16 @@ def main() -> None:
         return [card for card in bus.scan() + elsewhere if only in (None, card.id)]
 
     _follow(cards := scan(), pollers)
-    has_baseline = False
-    for request in requests:
+    host_loads = _host_loads()
+    for request in wire.messages():
+        wire.hold(True)
         if request["scan"] and (found := scan()) != cards:
             _follow(cards := found, pollers)
         if request["host"]:
-            load = _host_load()
-            wire.send(host=load if has_baseline else load | {"cpu_percent": None})
-            has_baseline = True
-        for address in request["read"]:
-            if address in pollers:
-                pollers[address].requests.put(request)
+            wire.send(host=next(host_loads))
+        # One after another while they are quick: threads that compete for Python's lock cost twice the CPU.
+        ends_at = time.monotonic() + TAKING_TURNS_S
+        for poller in filter(None, map(pollers.get, request["read"])):
+            poller.ask(request, TURN_S if time.monotonic() < ends_at else 0)
+        wire.hold(False)
     os._exit(0)  # a thread may be stuck in a driver

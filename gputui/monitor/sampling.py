@@ -1,10 +1,11 @@
 """The parent's side of the sampler: what to ask for, what is overdue, and what to do after a crash."""
 
+import os
 import re
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gputui import codec
 from gputui.child import Child, Listener
@@ -18,8 +19,10 @@ RESTART_PAUSE_S = 1
 VANISHED = "gone: it has left the PCI bus"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Row:
+    """What is known of one card, and what is awaited from it."""
+
     identity: Device
     sampler: Child | None  # None once it has crashed one
     asked_at: float | None  # when the answer that is still awaited was asked for
@@ -37,8 +40,7 @@ class Row:
         self.stage, self.asked_at = "orphaned", self.asked_at or time.monotonic()
 
 
-@dataclass
-class Trial:
+class Trial(NamedTuple):
     """A card that hung or crashed gets another chance in a sampler of its own, where it can harm no other."""
 
     row: Row
@@ -60,9 +62,7 @@ class Sampling:
         self._listed = False
 
     def _start(self, only: str | None) -> Child:
-        sampler = Child(SAMPLER, self._listener)
-        sampler.send(only=only)
-        return sampler
+        return Child(SAMPLER, self._listener, env=os.environ | {"GPUTUI_SAMPLER_ONLY": only} if only else None)
 
     def close(self) -> None:
         for sampler in {self._main, self._trial and self._trial.sampler, *(row.sampler for row in self.rows.values())}:

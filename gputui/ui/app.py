@@ -74,7 +74,6 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def on_ready(self) -> None:
         gc.freeze()
-        gc.enable()
         if self.monitor and self.settings.opencl:
             self.monitor.want_opencl()
 
@@ -107,7 +106,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.redraw()
 
     def redraw(self) -> None:
-        self.canvas.redraw(self._driver.write if self._driver and not self.is_headless else None)
+        self.canvas.redraw(getattr(self._driver, "repaint", None))
 
     def say(self, text: str, style: str = "good") -> None:
         self.board.say(text, style)

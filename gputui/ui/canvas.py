@@ -10,7 +10,6 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputui.view import painter
 from gputui.view.board import Board
 from gputui.view.frame import frame
 from gputui.view.lines import Line
@@ -36,15 +35,14 @@ class Canvas(Widget):
         self.lines: list[Line] = []
         self._drawn_size = Size(0, 0)
 
-    def redraw(self, write: Callable[[str], None] | None) -> None:
-        """With `write`, the changed cells go straight to the terminal: a tenth of the bytes of Textual's rows."""
-        if write is None or self._drawn_size != self.size:
+    def redraw(self, repaint: Callable[[list[Line], list[Line], Palette], None] | None) -> None:
+        """With `repaint`, only the changed cells are sent. Without, Textual draws everything again."""
+        if repaint is None or self._drawn_size != self.size:
             self._drawn_size = Size(0, 0)
             self.refresh()
             return
         old, self.lines = self.lines, frame(self._board, *self.size)
-        if changes := painter.repaint(old, self.lines, self.palette):
-            write(changes)
+        repaint(old, self.lines, self.palette)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Nothing is cached, so Textual always finds what is on the screen."""

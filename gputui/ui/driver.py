@@ -6,6 +6,8 @@ from typing import Any
 from textual.drivers.linux_driver import LinuxDriver
 
 from gputui.ui.terminal import ALTERNATE_SCREEN, Terminal
+from gputui.view.lines import Line
+from gputui.view.palette import Palette
 
 
 class TakingOverDriver(LinuxDriver):
@@ -16,7 +18,11 @@ class TakingOverDriver(LinuxDriver):
 
     def write(self, data: str) -> None:
         if data != ALTERNATE_SCREEN or not self._terminal.is_taken:  # a second switch would clear the screen
-            super().write(data)
+            super().write(self._terminal.painter.release() + data)
+
+    def repaint(self, old: list[Line], new: list[Line], palette: Palette) -> None:
+        if changes := self._terminal.painter.repaint(old, new, palette):
+            super().write(changes)
 
     def start_application_mode(self) -> None:
         super().start_application_mode()  # type: ignore[no-untyped-call]

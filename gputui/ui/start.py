@@ -9,7 +9,6 @@ from functools import partial
 from gputui.config import Settings
 from gputui.monitor.feeds import Feed, LocalFeed, Update
 from gputui.ui.terminal import Terminal
-from gputui.view import painter
 from gputui.view.board import Board
 from gputui.view.frame import frame
 from gputui.view.lines import Line
@@ -57,7 +56,7 @@ def run(feeds: Sequence[Feed], settings: Settings, palette: Palette) -> int:
         board.take(host, update)
         board.snapshots = (update.snapshot, *board.snapshots[1:])
         lines = frame(board, *terminal.size())
-        terminal.write(painter.repaint(shown, lines, palette))
+        terminal.write(terminal.painter.repaint(shown, lines, palette))
         shown[:] = lines
 
     usual_switch_s = sys.getswitchinterval()

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from gputui.monitor.feeds import Feed
+from gputui.view.painter import Painter
 
 ALTERNATE_SCREEN = "\x1b[?1049h"
 TAKE, GIVE_BACK = f"{ALTERNATE_SCREEN}\x1b[?25l", "\x1b[0m\x1b[?1049l\x1b[?25h"
@@ -18,7 +19,7 @@ PARTING_S = 1
 
 class Terminal:
     def __init__(self, feeds: Sequence[Feed]) -> None:
-        self._feeds = feeds
+        self._feeds, self.painter = feeds, Painter()
         self.is_taken = False  # by gputui itself, and not yet by Textual
         self.usual_modes: Any = None
         self.ask_to_exit: Callable[[], object] = lambda: None

@@ -54,7 +54,7 @@ def _title(board: Board, width: int) -> Line:
             [("CPU ", "muted"), (words.number(first.cpu_percent, "%").rjust(3), "")],
             [("RAM ", "muted"), (used, "")],
         )
-    right.append([(f"{first.time[11:19]} ", "muted")])
+    right.append([(f"{first.time[11:16]} ", "muted")])
     while right and line_width(left) + line_width(joined(right, ("   ", ""))) >= width:
         right.pop()
     return spread(left, joined(right, ("   ", "")), width)
