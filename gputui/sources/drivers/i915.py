@@ -35,10 +35,16 @@ class Reader(base.Reader):
         joules = self.hwmon.number("energy1_input", 1e6) or self.hwmon.number("energy2_input", 1e6)
         watts = self._joules.per_second(joules)
         idle_ms = self._idle_ms.per_second(sysfs.read_int(self._idle_file) or None)  # 0: it never idles, RC6 is off
+        clock_mhz = sysfs.read_int(self._clock_file)
+        if idle_ms == 0 and 0 in (
+            watts,
+            clock_mhz,
+        ):  # a busy card has a clock and draws power: these counters are stuck
+            idle_ms = None
         return super().read() | {
-            "power_w": None if watts is None else round(watts, 1),
+            "power_w": round(watts, 1) if watts else None,
             "utilization_percent": None if idle_ms is None else max(0, round(100 - idle_ms / 10)),
-            "core_clock_mhz": sysfs.read_int(self._clock_file),
+            "core_clock_mhz": clock_mhz,
             "throttle": [
                 reason
                 for reason, names in THROTTLE_FILES.items()

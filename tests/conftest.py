@@ -1,0 +1,49 @@
+"""A test marked `rig` is run by a second pytest, inside that simulated machine."""
+
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+RIGS = Path(__file__).parent / "rig"
+INSIDE = "INSIDE_RIG"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not (mark := pyfuncitem.get_closest_marker("rig")) or INSIDE in os.environ:
+        return None
+    text = mark.args[0] if "\n" in mark.args[0] else (RIGS / "rigs" / f"{mark.args[0]}.toml").read_text()
+    if tomllib.loads(text).get("user") and os.geteuid():
+        pytest.skip("only root can become another user")
+    if "capture =" in text and "GPUTUI_CAPTURES" not in os.environ:
+        pytest.skip("GPUTUI_CAPTURES does not name a folder of real cards' snapshots")
+    file = pyfuncitem.funcargs["private_home"] / "rig.toml"
+    file.write_text(text)
+    inner = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "--basetemp=/dev/shm/tests"]
+    env = os.environ | {INSIDE: "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, RIGS / "rig", file, "--", *inner, pyfuncitem.nodeid]
+    done = subprocess.run(command, cwd=RIGS.parents[1], env=env, capture_output=True, text=True, timeout=900)
+    if done.returncode or "1 passed" not in done.stdout:
+        pytest.fail(done.stdout + done.stderr, pytrace=False)
+    return True
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    """Keeps the developer's own settings, masks and GPU variables out of the tests."""
+    if INSIDE not in os.environ:
+        for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+            monkeypatch.setenv(name, str(tmp_path / name))
+        prefixes = ("GPUTUI_", "CUDA_", "ROCR_", "HIP_", "GPU_DEVICE", "ZE_", "RUSTICL_", "OCL_ICD")
+        for name in [name for name in os.environ if name.startswith(prefixes) and name != "GPUTUI_CAPTURES"]:
+            monkeypatch.delenv(name)
+    return tmp_path

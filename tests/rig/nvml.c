@@ -1,0 +1,189 @@
+/* A stand-in libnvidia-ml.so.1. Each value is a file in /sys/rig/ADDRESS/ that holds a number,
+   "error CODE", "block" or "crash"; a missing file is NOT_SUPPORTED. The file "all" applies to every call. */
+#include <dirent.h>
+#include "table.h"
+
+typedef unsigned long long u64;
+enum { OK, INVALID_ARGUMENT = 2, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE, DRIVER_NOT_LOADED = 9, TIMEOUT, MISMATCH = 18 };
+
+static Gpu *visible[MAX_GPUS];
+static unsigned visible_count;
+
+static int text(Gpu *g, const char *key, char *out, unsigned size) {
+    char path[96];
+    int code;
+    if (!g) return INVALID_ARGUMENT;
+    if (!IS(key, "all") && (code = text(g, "all", path, sizeof path)) != NOT_SUPPORTED && code) return code;
+    snprintf(path, sizeof path, "/sys/rig/%s/%s", g->address, key);
+    FILE *file = fopen(path, "r");
+    if (!file) return NOT_SUPPORTED;
+    if (!fgets(out, size, file)) *out = 0;
+    fclose(file);
+    out[strcspn(out, "\n")] = 0;
+    if (IS(out, "block")) block();
+    if (IS(out, "crash")) abort();
+    return sscanf(out, "error %d", &code) == 1 ? code : OK;
+}
+
+static int wide(Gpu *g, const char *key, u64 *out) {
+    char value[32];
+    int code = text(g, key, value, sizeof value);
+    if (!code) *out = strtoull(value, NULL, 10);
+    return code;
+}
+
+static int number(Gpu *g, const char *key, unsigned *out) {
+    u64 value;
+    int code = wide(g, key, &value);
+    if (!code) *out = value;
+    return code;
+}
+
+static int alive(Gpu *g) { unsigned id; return number(g, "pci_id", &id); }
+
+int nvmlInitWithFlags(unsigned flags) {
+    read_table();
+    if (open_node("/dev/nvidiactl", 0)) return DRIVER_NOT_LOADED;
+    if (!access("/sys/rig/mismatch", F_OK)) return MISMATCH;
+    visible_count = 0;
+    for (Gpu *g = gpus; g < gpus + gpu_count; g++)
+        if (IS(g->driver, "nvidia") && !open_node("/dev/nvidia%u", g->minor)) visible[visible_count++] = g;
+    qsort(visible, visible_count, sizeof *visible, by_address);
+    return OK;
+}
+int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
+int nvmlShutdown(void) { return OK; }
+const char *nvmlErrorString(int code) { return code == 15 ? "GPU is lost" : "Unknown Error"; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { snprintf(out, size, "580.178.04"); return OK; }
+int nvmlSystemGetNVMLVersion(char *out, unsigned size) { snprintf(out, size, "13.580.178.04"); return OK; }
+int nvmlSystemGetCudaDriverVersion(int *out) { *out = 13000; return OK; }
+int nvmlSystemGetCudaDriverVersion_v2(int *out) { *out = 13000; return OK; }
+int nvmlDeviceGetCount_v2(unsigned *out) { *out = visible_count; return OK; }
+
+static int handle(Gpu *g, Gpu **out) { int code = alive(g); if (!code) *out = g; return code; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned i, Gpu **out) { return i < visible_count ? handle(visible[i], out) : INVALID_ARGUMENT; }
+int nvmlDeviceGetHandleByPciBusId_v2(const char *id, Gpu **out) {
+    unsigned domain, bus, device;
+    if (sscanf(id, "%x:%x:%x", &domain, &bus, &device) != 3) return INVALID_ARGUMENT;
+    for (unsigned i = 0; i < visible_count; i++)
+        if (visible[i]->domain == domain && visible[i]->bus == bus && visible[i]->device == device) return handle(visible[i], out);
+    return NOT_FOUND;
+}
+int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
+    for (unsigned i = 0; i < visible_count; i++)
+        if (!strncmp(uuid, "GPU-", 4) && IS(visible[i]->uuid, uuid + 4)) return handle(visible[i], out);
+    return NOT_FOUND;
+}
+int nvmlDeviceGetIndex(Gpu *g, unsigned *out) { for (*out = 0; *out < visible_count && visible[*out] != g;) ++*out; return alive(g); }
+int nvmlDeviceGetMinorNumber(Gpu *g, unsigned *out) { *out = g->minor; return alive(g); }
+int nvmlDeviceGetName(Gpu *g, char *out, unsigned size) { return text(g, "name", out, size); }
+int nvmlDeviceGetUUID(Gpu *g, char *out, unsigned size) { snprintf(out, size, "GPU-%s", g->uuid); return alive(g); }
+
+typedef struct { char legacy[16]; unsigned domain, bus, device, id, subsystem; char bus_id[32]; } PciInfo;
+int nvmlDeviceGetPciInfo_v3(Gpu *g, PciInfo *out) {
+    *out = (PciInfo){.domain = g->domain, .bus = g->bus, .device = g->device};
+    snprintf(out->legacy, sizeof out->legacy, "%04X:%02X:%02X.0", g->domain, g->bus, g->device);
+    snprintf(out->bus_id, sizeof out->bus_id, "%08X:%02X:%02X.0", g->domain, g->bus, g->device);
+    return number(g, "pci_id", &out->id);
+}
+
+#define NUMBER(name, key) int nvmlDeviceGet##name(Gpu *g, unsigned *out) { return number(g, key, out); }
+NUMBER(PowerUsage, "power") NUMBER(PowerManagementLimit, "power_limit") NUMBER(EnforcedPowerLimit, "power_limit")
+NUMBER(PowerManagementDefaultLimit, "default_power_limit") NUMBER(FanSpeed, "fan") NUMBER(PerformanceState, "pstate")
+NUMBER(CurrPcieLinkGeneration, "link_generation") NUMBER(CurrPcieLinkWidth, "link_width")
+NUMBER(MaxPcieLinkGeneration, "max_link_generation") NUMBER(MaxPcieLinkWidth, "max_link_width")
+NUMBER(DisplayActive, "display") NUMBER(DisplayMode, "display") NUMBER(ComputeMode, "compute_mode")
+NUMBER(PersistenceMode, "persistence") NUMBER(PcieReplayCounter, "replays")
+#define WIDE(name, key) int nvmlDeviceGet##name(Gpu *g, u64 *out) { return wide(g, key, out); }
+WIDE(CurrentClocksEventReasons, "reasons") WIDE(CurrentClocksThrottleReasons, "reasons") WIDE(TotalEnergyConsumption, "energy")
+
+int nvmlDeviceGetTemperature(Gpu *g, int sensor, unsigned *out) { return number(g, "temperature", out); }
+int nvmlDeviceGetTemperatureV(Gpu *g, unsigned out[3]) { return number(g, "temperature", out + 2); }
+int nvmlDeviceGetTemperatureThreshold(Gpu *g, int kind, unsigned *out) {
+    int code = kind <= 1 ? number(g, "slowdown_temperature", out) : NOT_SUPPORTED;
+    if (!code && kind == 0) *out += 3; /* shutdown */
+    return code;
+}
+int nvmlDeviceGetClockInfo(Gpu *g, int kind, unsigned *out) { return number(g, kind == 2 ? "memory_clock" : "clock", out); }
+int nvmlDeviceGetMaxClockInfo(Gpu *g, int kind, unsigned *out) { return number(g, kind == 2 ? "memory_clock" : "max_clock", out); }
+int nvmlDeviceGetUtilizationRates(Gpu *g, unsigned out[2]) { out[1] = 0; return number(g, "utilization", out); }
+int nvmlDeviceGetPcieThroughput(Gpu *g, int way, unsigned *out) { usleep(21000); *out = 0; return alive(g); }
+int nvmlDeviceGetTotalEccErrors(Gpu *g, int kind, int scope, u64 *out) { return wide(g, kind ? "ecc_uncorrected" : "ecc_corrected", out); }
+int nvmlDeviceGetMigMode(Gpu *g, unsigned *now, unsigned *pending) { int code = number(g, "mig", now); *pending = *now; return code; }
+
+int nvmlDeviceGetMemoryInfo(Gpu *g, u64 out[3]) { /* total, free, used */
+    int code = wide(g, "memory_total", out);
+    u64 reserved = 0; /* version 1 counts it as used */
+    wide(g, "memory_reserved", &reserved);
+    if (!code && !(code = wide(g, "memory_used", out + 2))) out[2] += reserved, out[1] = out[0] - out[2];
+    return code;
+}
+int nvmlDeviceGetMemoryInfo_v2(Gpu *g, u64 out[5]) { /* version, total, reserved, free, used */
+    u64 v1[3] = {0};
+    int code = nvmlDeviceGetMemoryInfo(g, v1);
+    u64 reserved = 0;
+    wide(g, "memory_reserved", &reserved);
+    out[1] = v1[0], out[2] = reserved, out[3] = v1[1], out[4] = v1[2] - reserved;
+    return code;
+}
+
+typedef struct { unsigned id, scope; long long time, latency; unsigned type, code; u64 value; } Field;
+int nvmlDeviceGetFieldValues(Gpu *g, int count, Field *fields) {
+    for (Field *f = fields; f < fields + count; f++) {
+        f->type = 1;
+        f->code = f->id == 82 ? wide(g, "memory_temperature", &f->value) : f->id == 185 || f->id == 186 ? wide(g, "power", &f->value) : NOT_SUPPORTED;
+    }
+    return alive(g);
+}
+
+typedef struct { unsigned pid; u64 memory; unsigned instance, compute_instance; } Process;
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *g, unsigned *count, Process *out) {
+    char path[300];
+    unsigned room = *count, pid;
+    int code = alive(g);
+    if (code) return code;
+    snprintf(path, sizeof path, "/sys/rig/%s/procs", g->address);
+    DIR *folder = opendir(path);
+    *count = 0;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        u64 memory = 0;
+        if (!(pid = atoi(entry->d_name))) continue;
+        snprintf(path, sizeof path, "procs/%u", pid);
+        wide(g, path, &memory);
+        if (*count < room) out[*count] = (Process){pid, memory, -1, -1};
+        ++*count;
+    }
+    closedir(folder);
+    return *count > room ? INSUFFICIENT_SIZE : OK;
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Gpu *g, unsigned *count, Process *out) { *count = 0; return alive(g); }
+int nvmlDeviceGetProcessUtilization(Gpu *g, void *out, unsigned *count, u64 since) { return NOT_FOUND; }
+
+/* An event set hears each change of a registered GPU's "xid" file to a number other than 0. */
+typedef struct { Gpu *gpu[MAX_GPUS]; u64 last[MAX_GPUS]; int count; } EventSet;
+typedef struct { Gpu *gpu; u64 type, data; unsigned instance, compute_instance; } Event;
+int nvmlEventSetCreate(EventSet **out) { *out = calloc(1, sizeof **out); return OK; }
+int nvmlEventSetFree(EventSet *set) { free(set); return OK; }
+int nvmlDeviceGetSupportedEventTypes(Gpu *g, u64 *out) { *out = 8; return alive(g); }
+int nvmlDeviceRegisterEvents(Gpu *g, u64 types, EventSet *set) {
+    int code = wide(g, "xid", &set->last[set->count]);
+    if (!code) set->gpu[set->count++] = g;
+    return code;
+}
+int nvmlEventSetWait_v2(EventSet *set, Event *out, unsigned timeout_ms) {
+    for (unsigned waited = 0;; waited += 250) {
+        for (int i = 0; i < set->count; i++) {
+            u64 xid = 0;
+            if (wide(set->gpu[i], "xid", &xid) || xid == set->last[i]) continue;
+            if ((set->last[i] = xid)) { *out = (Event){set->gpu[i], 8, xid, -1, -1}; return OK; }
+        }
+        if (waited >= timeout_ms) return TIMEOUT;
+        usleep(1000 * (timeout_ms - waited < 250 ? timeout_ms - waited : 250));
+    }
+}
+
+#define UNSUPPORTED(name) int nvmlDeviceGet##name(Gpu *g) { int code = alive(g); return code ? code : NOT_SUPPORTED; }
+UNSUPPORTED(EncoderUtilization) UNSUPPORTED(DecoderUtilization) UNSUPPORTED(DriverModel) UNSUPPORTED(DriverModel_v2)
+UNSUPPORTED(Serial) UNSUPPORTED(VbiosVersion) UNSUPPORTED(RemappedRows) UNSUPPORTED(EccMode) UNSUPPORTED(NvLinkState)
+UNSUPPORTED(BAR1MemoryInfo) UNSUPPORTED(CudaComputeCapability) UNSUPPORTED(NumFans) UNSUPPORTED(FanSpeed_v2)
+UNSUPPORTED(MaxMigDeviceCount) UNSUPPORTED(GpuMaxPcieLinkGeneration) UNSUPPORTED(MPSComputeRunningProcesses_v3)
