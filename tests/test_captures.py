@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import captures, devices, rig_of
 
-from gputui.sources import fdinfo, gpu_metrics, kfd, sysfs
+from gputui.sources import fdinfo, kfd, sysfs
 
 # Edge temperature, its limit, load, watts and core MHz. An Intel card's load and watts need moving counters.
 CARDS = {
@@ -41,12 +41,15 @@ def test_every_captured_card_is_listed_above():
 
 @pytest.mark.parametrize(("name", "nodes"), [("mi210-x8", 8), ("mi308", 32)])
 def test_kfd_nodes_belong_to_eight_cards(name, nodes, tmp_path, monkeypatch):
-    shutil.copytree(captures() / "rocm-kfd" / name, tmp_path / "class/kfd/kfd")
+    shutil.copytree(next((captures() / "rocm-kfd" / name).rglob("nodes")), tmp_path / "class/kfd/kfd/topology/nodes")
     monkeypatch.setattr(sysfs, "ROOT", str(tmp_path))
     assert (len(kfd.nodes()), len({node.address for node in kfd.nodes()})) == (nodes, 8)
 
 
-def test_gpu_metrics():
-    print([gpu_metrics.parse((captures() / "gpu_metrics" / name).read_bytes()) for name in ("apu", "dgpu")])
-    print([(p, fdinfo.parse(p.read_text())) for p in sorted((captures() / "fdinfo").glob("*/*"))])
-    assert 0
+@pytest.mark.parametrize(
+    ("name", "memory_kib", "engine", "busy"),
+    [("i915-dg2", 19848, "render", 371387589), ("xe-dgpu", 23992, "rcs", 28257900)],
+)
+def test_fdinfo(name, memory_kib, engine, busy):
+    client = fdinfo.parse((captures() / "fdinfo" / name / "fdinfo.txt").read_text())
+    assert (client.memory_bytes, client.busy[engine]) == (1024 * memory_kib, busy)

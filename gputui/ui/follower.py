@@ -11,7 +11,6 @@ from gputui import paths
 from gputui.errors import GputuiError
 from gputui.monitor import roll
 from gputui.text import printable
-from gputui.view.palette import Palette
 
 if TYPE_CHECKING:
     from gputui.ui.app import Dashboard
@@ -41,7 +40,7 @@ class Follower:
         app, board = self._app, self._board
         if self._has_changed(app.canvas.palette.theme.path, at_first=False):
             with app.reporting():
-                app.canvas.palette = Palette.for_terminal(app.settings, str(app.canvas.palette.theme.path))
+                app.canvas.palette = app.canvas.palette.with_theme(str(app.canvas.palette.theme.path))
                 app.canvas.redraw(None)
         if app.monitor is None or board.snapshots[0] is None:
             return

@@ -56,6 +56,9 @@ class Palette:
             chosen, colours, ascii=settings.ascii or not _speaks_utf8(), console=os.environ.get("TERM") == "linux"
         )
 
+    def with_theme(self, name: str) -> "Palette":
+        return Palette(theme.load(name), self.colours, ascii=self.ascii, console=self._console)
+
     def text(self, text: str) -> str:
         """The same number of cells, in characters that the terminal has."""
         if text.isascii() or not (self.ascii or self._console):

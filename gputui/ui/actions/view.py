@@ -6,7 +6,6 @@ from functools import partial
 from gputui.ui.app import Dashboard
 from gputui.view import theme, tiles
 from gputui.view.board import SORTS, Dialog
-from gputui.view.palette import Palette
 
 FAR = 10**6
 PAGE_OVERLAP = 6
@@ -108,6 +107,6 @@ def show_all(app: Dashboard) -> None:
 def next_theme(app: Dashboard) -> None:
     """A broken theme is reported, and the next press goes past it."""
     app.board.theme = _following(list(theme.available()), app.board.theme or app.canvas.palette.theme.name)
-    app.canvas.palette = Palette.for_terminal(app.settings, app.board.theme)
+    app.canvas.palette = app.canvas.palette.with_theme(app.board.theme)
     app.canvas.redraw(None)
     app.say(f'Theme {app.board.theme}. To keep it, put theme = "{app.board.theme}" in the config.', "muted")
