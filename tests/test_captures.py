@@ -53,3 +53,12 @@ def test_kfd_nodes_belong_to_eight_cards(name, nodes, tmp_path, monkeypatch):
 def test_fdinfo(name, memory_kib, engine, busy):
     client = fdinfo.parse((captures() / "fdinfo" / name / "fdinfo.txt").read_text())
     assert (client.memory_bytes, client.busy[engine]) == (1024 * memory_kib, busy)
+
+
+def test_gpu_metrics():
+    apu, card = (
+        gpu_metrics.parse(next((captures() / "gpu_metrics" / name).iterdir()).read_bytes()) for name in ("apu", "dgpu")
+    )
+    assert (apu["temperature_c"], apu["power_w"]) == (81.75, 18.844)
+    assert gpu_metrics.throttle_reasons(apu["throttle"], None, None) == ["power"]
+    assert [card[name] for name in ("temperature_c", "hotspot_c", "utilization_percent", "power_w")] == [36, 49, 64, 33]

@@ -13,7 +13,8 @@ from gputui.monitor.recording import Recording
 from gputui.monitor.replay import ReplayFeed
 from gputui.stress import runs
 from gputui.ui.app import Dashboard
-from gputui.ui.start import Mailbox, board_for
+from gputui.ui.mailbox import Mailbox
+from gputui.ui.start import board_for
 from gputui.view import theme
 from gputui.view.palette import Palette
 

@@ -11,6 +11,7 @@ from gputui.config import Settings
 from gputui.errors import WELL, GputuiError
 from gputui.model import Snapshot
 from gputui.monitor.feeds import Feed, LocalFeed, Update
+from gputui.ui.mailbox import Mailbox
 
 
 def _feeds(arguments: Namespace, settings: Settings) -> list[Feed]:
@@ -37,15 +38,17 @@ def main(arguments: Namespace) -> int:
     settings = output.settings_from(arguments)
     feeds = _feeds(arguments, settings)
     try:
+        has_screen = sys.stdin and sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        mailbox = Mailbox(feeds) if has_screen else None  # the cards are read while the rest is imported
         from gputui.view.palette import Palette
 
         palette = Palette.for_terminal(settings)
-        if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        if mailbox is None:
             _print_once(feeds, settings)
             return WELL
         from gputui.ui.start import run
 
-        return run(feeds, settings, palette)
+        return run(feeds, mailbox, settings, palette)
     finally:
         for feed in feeds:
             feed.close()

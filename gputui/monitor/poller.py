@@ -11,7 +11,7 @@ from gputui.sources.drivers.base import UnreadableError
 from gputui.sources.pci import Card, Values
 from gputui.sources.processes import Directory
 
-SLOW_PERIOD_S = 2.5
+SLOW_PERIOD_S, SLOW_PERIOD_READS = 4.5, 5  # whichever is over first
 SLEEP_MARGIN_S = 2
 SLEEPLESS_S = 60  # how long a card that stayed awake through a rest is read as usual
 
@@ -30,6 +30,7 @@ class Poller(threading.Thread):
         self._directory = Directory()
         self._retired = self._opened = False
         self._slow: Values = {}
+        self._reads = 0
         self._sleep_delay_s: float | None = None
         self._slow_due_at = self._rest_until = self._sleepless_until = 0.0
 
@@ -72,7 +73,8 @@ class Poller(threading.Thread):
             return {"state": "asleep", "accessible": self._reader.is_accessible()}
         if now < self._rest_until and not thorough:
             return None
-        values = self._read(slow=thorough or now >= self._slow_due_at)
+        self._reads += 1
+        values = self._read(slow=thorough or now >= self._slow_due_at or self._reads % SLOW_PERIOD_READS == 0)
         idle = not (values.get("utilization_percent") or values["processes"] or values["display"])
         if idle and self._sleep_delay_s is not None and now > self._sleepless_until:
             self._rest_until = now + self._sleep_delay_s + SLEEP_MARGIN_S

@@ -19,7 +19,7 @@ from gputui.model import Snapshot
 from gputui.monitor.feeds import Feed, LocalFeed
 from gputui.ui.canvas import Canvas
 from gputui.ui.follower import Follower
-from gputui.ui.start import Mailbox
+from gputui.ui.mailbox import Mailbox
 from gputui.ui.terminal import Terminal
 from gputui.view import keys
 from gputui.view.board import MESSAGE_S, Board, Dialog

@@ -19,7 +19,8 @@ LINK_SPEEDS = {1: "2.5", 2: "5.0", 3: "8.0", 4: "16.0", 5: "32.0"}
 DEFAULTS: Gpu = {
     "class": "030000", "name": "GPU", "arch": "-", "units": 32, "clock_mhz": 1000, "limit_w": 200,
     "max_link": [3, 16], "memory_mib": 1024, "temp_c": 40, "load_temp_c": 70, "numa": -1,
-    "fan": True, "in_kfd": True, "gfx_version": 110000, "unique_id": True, "bridged": False, "display": False, "asleep": False,
+    "fan": True, "in_kfd": True, "gfx_version": 110000,
+    "unique_id": True, "bridged": False, "display": False, "asleep": False,
     "group": "render", "mode": 0o666, "fault": "none", "files": {}, "nvml": {},
 }  # fmt: skip
 
@@ -202,7 +203,8 @@ class Machine:
             {"mem_info_vram_total": gpu["memory_mib"] << 20, "mem_info_gtt_total": 1 << 30, "mem_info_gtt_used": 0},
         )
         put(gpu["hwmon"], {"name": "amdgpu", "temp1_label": "edge", "temp1_crit": 100000, "pwm1_max": 255,
-                           "power1_cap": gpu["limit_w"] * 10**6, "freq1_label": "sclk", "freq2_label": "mclk"})  # fmt: skip
+                           "power1_cap": gpu["limit_w"] * 10**6,
+                           "freq1_label": "sclk", "freq2_label": "mclk"})  # fmt: skip
         if gpu["unique_id"]:
             put(gpu["path"], {"unique_id": gpu["uuid"].hex[:16]})
             put(
@@ -229,8 +231,8 @@ class Machine:
         now, top = gpu.get("link", gpu["max_link"]), gpu["max_link"]
         put(gpu["state"], {
             "name": gpu["name"], "pci_id": int("".join(reversed(gpu["id"].split(":"))), 16),
-            "memory_total": gpu["memory_mib"] << 20, "power_limit": gpu["limit_w"] * 1000, "max_clock": gpu["clock_mhz"],
-            "default_power_limit": gpu["limit_w"] * 1000,
+            "memory_total": gpu["memory_mib"] << 20, "power_limit": gpu["limit_w"] * 1000,
+            "max_clock": gpu["clock_mhz"], "default_power_limit": gpu["limit_w"] * 1000,
             "slowdown_temperature": 92, "link_generation": now[0], "link_width": now[1],
             "max_link_generation": top[0], "max_link_width": top[1], "display": int(gpu["display"]),
             "compute_mode": 0, "persistence": 1, "replays": 0, "xid": 0,

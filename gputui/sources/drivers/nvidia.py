@@ -73,7 +73,7 @@ class Reader(base.Reader):
         self._events: Any = None
         self._xids: Values = {}
         self._failures: list[Any] = []
-        self._loads: dict[int, int] | None = None
+        self._loads: dict[int, int | None] = {}
         self._own_node: str | None = None
 
     def identify(self) -> Values:
@@ -161,7 +161,7 @@ class Reader(base.Reader):
             self._listen_for_xids()
             self._fixed = self._fixed_facts()
         self._collect_xids()
-        self._loads = None
+        self._loads_due = True  # 3 ms a call, so it follows the slow readings
         mig = self._ask("MigMode")
         self._is_split = bool(mig and mig[0])
         persistence = self._ask("PersistenceMode")
@@ -236,11 +236,13 @@ class Reader(base.Reader):
             for kind, entries in lists.items()
             for entry in entries or ()
         }
-        if found and self._loads is None:  # 3 ms a call, so it follows the slow readings
+        if found and (self._loads_due or found.keys() - self._loads.keys()):
+            self._loads_due = False
             samples = self._ask("ProcessUtilization", int((time.time() - LOAD_WINDOW_S) * 1e6)) or ()
-            self._loads = {sample.pid: sample.smUtil for sample in samples if sample.pid and sample.smUtil <= 100}
+            loads = {sample.pid: sample.smUtil for sample in samples if sample.pid and sample.smUtil <= 100}
+            self._loads = {pid: loads.get(pid, 0) if loads else None for pid in found}
         for pid, process in found.items():
-            process["utilization_percent"] = self._loads.get(pid, 0) if self._loads else None
+            process["utilization_percent"] = self._loads[pid]
         return {
             "processes": list(found.values()),
             "processes_readable": lists["compute"] is not None and not self._is_split,
