@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 
 from gputui.errors import GputuiError
@@ -50,6 +51,7 @@ def wrapper(hidden: Iterable[Device], *, die_with_parent: bool = True) -> list[s
         return []
     if reason := obstacle():
         raise GputuiError(f"cannot hide {', '.join(card.id for card in cards)}: {reason}")
+    _load_nvidia_uvm()
     arguments = ["bwrap", "--dev-bind", "/", "/"]
     if os.getuid() == 0 if sys.platform != "win32" else False:
         arguments += ["--cap-drop", "CAP_MKNOD"]  # or NVIDIA's library makes the missing node again
@@ -63,6 +65,14 @@ def wrapper(hidden: Iterable[Device], *, die_with_parent: bool = True) -> list[s
         for folder in sorted(filter(os.path.isdir, folders)):
             arguments += ["--tmpfs", folder, *_all_but(folder, nodes, set())]
     return [*arguments, "--"]
+
+
+@cache
+def _load_nvidia_uvm() -> None:
+    """The first GPU program after a boot has a setuid helper do this, which bubblewrap would not let it."""
+    if os.path.exists("/dev/nvidiactl") and not os.path.exists("/dev/nvidia-uvm"):
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(["nvidia-modprobe", "-u", "-c", "0"], capture_output=True, timeout=TRIAL_S)
 
 
 def _private_dev_entries() -> set[str]:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support import captures, devices, rig_of
 
-from gputui.sources import fdinfo, kfd, sysfs
+from gputui.sources import fdinfo, gpu_metrics, kfd, sysfs
 
 # Edge temperature, its limit, load, watts and core MHz. An Intel card's load and watts need moving counters.
 CARDS = {

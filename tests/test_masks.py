@@ -160,3 +160,26 @@ def test_a_quarantine_writes_two_files_and_removes_them():
 def test_a_driver_without_kfd_gets_a_plain_list():
     write("/dev/kfd", "")  # the stand-in driver wants it; nothing in sysfs speaks of KFD
     assert "GPU_DEVICE_ORDINAL=2,0;" in gputui("env", "-g", "2,0").stdout
+
+
+@rig_of(
+    {"model": "arc-a770", "address": "0000:00:02.0", "fault": "unlisted"},
+    {"model": "arc-a770", "address": "0000:05:00.0"},
+)
+def test_an_integrated_gpu_that_intels_runtime_skips_shifts_no_index():
+    assert buses(gputui("run", "-g", 1, "--", *CLINFO).stdout) == ["05"]
+    assert buses(gputui("run", "-g", 0, "--", *CLINFO).stdout) == []
+
+
+@rig_of("fiji", "fiji")
+def test_on_a_rig_of_radeons_cudas_variable_agrees_with_hips():
+    text = gputui("env", "-g", 1).stdout
+    assert "CUDA_VISIBLE_DEVICES=0;" in text and "HIP_VISIBLE_DEVICES=0;" in text and "ZE_" not in text
+
+
+@rig_of("rtx4090")
+def test_a_quarantine_warns_of_what_would_defeat_it_on_arch():
+    write("/etc/mkinitcpio.conf", "MODULES=(nvidia nvidia_drm)")
+    write("/etc/mkinitcpio.d/linux.preset", 'ALL_config="/etc/mkinitcpio.conf"')
+    warnings = gputui("quarantine", 0).stderr
+    assert "MODULES in /etc/mkinitcpio.conf" in warnings and "linux.preset" in warnings

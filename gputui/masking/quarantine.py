@@ -1,5 +1,6 @@
 """Keeps every driver off one PCI function from the next boot, with a udev rule in the initramfs."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -108,8 +109,23 @@ def rebuild_step() -> str:
 
 def warnings(cards: Sequence[Device]) -> list[str]:
     at_boot = (card for card in cards if card.display or sysfs.read_int(f"{pci.devices_folder()}/{card.id}/boot_vga"))
-    return [
+    return _mkinitcpio_traps(cards) + [
         f"{card.title} drives the console, which may stay dark; be sure that you can log in by SSH" for card in at_boot
+    ]
+
+
+def _mkinitcpio_traps(cards: Sequence[Device]) -> list[str]:
+    def lines(pattern: str, *globs: str) -> list[str]:
+        paths = (path for glob in globs for path in sorted(Path("/etc").glob(glob)))
+        return [
+            str(path) for path in paths if re.search(pattern, sysfs.read_text(str(path), 2**16) or "", re.MULTILINE)
+        ]
+
+    drivers = "|".join(re.escape(card.driver) for card in cards if card.driver) or "$^"
+    early = lines(rf"^MODULES\+?=.*\b({drivers})", "mkinitcpio.conf", "mkinitcpio.conf.d/*.conf")
+    return [f"MODULES in {path} loads the driver before any rule is read; take it out" for path in early] + [
+        f"ALL_config in {path} makes mkinitcpio skip its .conf.d folder; comment that line out"
+        for path in lines("^ALL_config=", "mkinitcpio.d/*.preset")
     ]
 
 

@@ -20,12 +20,16 @@ def variables(chosen: Sequence[Device], devices: Sequence[Device], absent: Colle
     Whatever `env` hides stays hidden, down to a partition or a tile.
     """
     order = {card.id: place for place, card in enumerate(chosen)}
-    return (
-        _nvidia(order, devices, absent, env)
-        | _amd(order, devices, absent, env)
-        | _intel(order, devices, absent, env)
-        | _rusticl(order, devices, absent, env)
+    # Where rows come from the bus, a vendor with no card gets no variables: vLLM and others refuse stray ones.
+    vendors: set[str] = (
+        {d.vendor for d in devices if d.is_card} if any(d.bridges or d.nodes for d in devices) else {*SETTERS}
     )
+    found: dict[str, str] = {}
+    for vendor, setter in SETTERS.items():
+        found |= setter(order, devices, absent, env) if vendor in vendors else {}
+    if "nvidia" not in vendors and "HIP_VISIBLE_DEVICES" in found:
+        found["CUDA_VISIBLE_DEVICES"] = found["HIP_VISIBLE_DEVICES"]  # on ROCm the two mean the same
+    return found | _rusticl(order, devices, absent, env)
 
 
 def _nvidia(order: dict[str, int], devices: Sequence[Device], absent: Collection[str], env: Env) -> dict[str, str]:
@@ -57,13 +61,15 @@ def _amd(order: dict[str, int], devices: Sequence[Device], absent: Collection[st
 
 
 def _intel(order: dict[str, int], devices: Sequence[Device], absent: Collection[str], env: Env) -> dict[str, str]:
-    by_bus = [card.id for card in runtimes.intel_order(devices, by_bus=True, absent=absent)]
+    # The runtime does not count an integrated GPU that is too old for it, so such a one must come last.
+    by_bus = not any(map(runtimes.is_integrated_intel, devices))
+    in_view = [card.id for card in runtimes.intel_order(devices, by_bus=by_bus, absent=absent)]
     units = [unit for unit in runtimes.intel_visible(devices, env) if unit.card.id in order]
     found = {
-        "ZE_AFFINITY_MASK": _joined(list(dict.fromkeys(f"{by_bus.index(u.card.id)}{u.name or ''}" for u in units))),
-        "ZE_ENABLE_PCI_ID_DEVICE_ORDER": "1",
+        "ZE_AFFINITY_MASK": _joined(list(dict.fromkeys(f"{in_view.index(u.card.id)}{u.name or ''}" for u in units))),
+        "ZE_ENABLE_PCI_ID_DEVICE_ORDER": str(int(by_bus)),
     }
-    return found | ({"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"} if by_bus else {})
+    return found | ({"ZE_FLAT_DEVICE_HIERARCHY": "COMPOSITE"} if in_view else {})
 
 
 def _rusticl(order: dict[str, int], devices: Sequence[Device], absent: Collection[str], env: Env) -> dict[str, str]:
@@ -89,3 +95,6 @@ def _rusticl(order: dict[str, int], devices: Sequence[Device], absent: Collectio
         if kept := [at for at, card in enumerate(in_view) if card.id in order and card.id in allowed]:
             entries.append(f"{name}:{_joined(kept)}")
     return {"RUSTICL_ENABLE": ",".join(entries)}
+
+
+SETTERS = {"nvidia": _nvidia, "amd": _amd, "intel": _intel}

@@ -38,6 +38,7 @@ class Recording:
             raise GputuiError(f"cannot read {path}: {error.strerror}") from None
         self._size = path.stat().st_size
         self._complaint = "it is empty"
+        self.damaged: set[int] = set()  # where the unreadable lines that have been met begin
         first = self.at_or_after(0)
         if first is None:
             raise GputuiError(f"{path} is not a recording: {self._complaint}. `gputui watch --json > FILE` makes one")
@@ -56,6 +57,8 @@ class Recording:
         except ValueError as error:
             if start == 0:
                 self._complaint = f"on line 1, {error}"
+            if line.strip() and len(self.damaged) < MOST_BAD_LINES:
+                self.damaged.add(start)
         if (restart := line.rfind(b'{"schema"')) > 0:  # a new run was appended to a line that was cut off
             with suppress(ValueError):
                 return Frame(start, start + len(line), parse_line(line[restart:]))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from gputui import clock, units
 from gputui.monitor.feeds import Feed, Update
 from gputui.monitor.recording import Frame, Recording
+from gputui.text import count
 
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
 SHORTEST_FRAME_S = 0.1  # faster play skips frames
@@ -29,7 +30,8 @@ class ReplayFeed(Feed):
         start_s, end_s = self._recording.first.time_s, self._recording.last.time_s
         position = f"{units.duration(max(0, self._frame.time_s - start_s))}/{units.duration(max(0, end_s - start_s))}"
         pace = self._remark or ("paused" if self.paused else f"x{self.speed:g}")
-        return f"REPLAY {clock.readable(self._frame.snapshot.time)} {position} {pace}"
+        skipped = f", {count(len(damaged), 'damaged line')} skipped" if (damaged := self._recording.damaged) else ""
+        return f"REPLAY {clock.readable(self._frame.snapshot.time)} {position} {pace}{skipped}"
 
     def run(self) -> None:
         self._show(self._frame)

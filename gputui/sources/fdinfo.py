@@ -103,7 +103,7 @@ class Clients:
         now_ns = time.monotonic_ns()
         clients: dict[str, Client] = {}
         by_pid: dict[int, Values] = {}
-        for pid, fd in self._open_nodes.on(self._nodes):
+        for pid, fd in sorted(self._open_nodes.on(self._nodes), key=_only_keeps_it):
             client = parse(sysfs.read_text(f"{PROC}/{pid}/fdinfo/{fd}") or "")
             if client is None or client.id in clients or client.address not in (None, self._address):
                 continue  # duplicated and inherited descriptors repeat a client
@@ -116,6 +116,11 @@ class Clients:
                 _add(by_pid.setdefault(int(pid), {"pid": int(pid), "kind": "graphics"}), client, load)
         self._earlier, self._earlier_ns = clients, now_ns
         return list(by_pid.values())
+
+
+def _only_keeps_it(descriptor: tuple[str, str]) -> bool:
+    """systemd holds a copy of the compositor's descriptor, and must not be taken for its user."""
+    return (sysfs.read_text(f"{PROC}/{descriptor[0]}/comm") or "") in ("systemd", "systemd-logind")
 
 
 def _load_percent(earlier: Client, client: Client, elapsed_ns: int) -> float:

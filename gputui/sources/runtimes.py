@@ -138,9 +138,13 @@ def legacy_amd_visible(devices: Sequence[Device], env: Env) -> list[Device]:
     return [unit.card for unit in units]
 
 
+def is_integrated_intel(device: Device) -> bool:
+    return device.vendor == "intel" and (device.pci_address or "").endswith(":00:02.0")
+
+
 def intel_order(devices: Sequence[Device], *, by_bus: bool, absent: Collection[str] = ()) -> list[Device]:
     cards = _present(devices, absent, "i915", "xe")
-    return cards if by_bus else sorted(cards, key=lambda card: (card.pci_address or "").endswith(":00:02.0"))
+    return cards if by_bus else sorted(cards, key=is_integrated_intel)
 
 
 def intel_visible(devices: Sequence[Device], env: Env) -> list[Unit]:

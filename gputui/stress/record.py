@@ -82,7 +82,7 @@ class CardRun:
     def activity(self) -> str:
         rates = self.tests[self.test].rates if self.test in self.tests else {}
         rate = f": {rate_text(self.measure, rates[self.measure])}" if self.measure in rates else ""
-        return f"{self.test or 'starting'}{rate}"
+        return f"{self.test or 'starting'}{rate}".replace("memory: memory", "memory:")
 
 
 @dataclass

@@ -12,8 +12,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; max-width: 62rem; m
 h1 { margin-bottom: 0 } h2 { margin: 0; font-size: 1.15rem } p { margin: .4rem 0 } .quiet, th { color: #5b6575 }
 section { border: 1px solid #d5dae3; border-radius: 8px; padding: 1rem 1.2rem; margin: 1.2rem 0; break-inside: avoid }
 table { border-collapse: collapse; margin: .6rem 0 } th { font-weight: 500; text-align: left }
-th, td { padding: .15rem 1.4rem .15rem 0; vertical-align: top }
-.pair { display: flex; flex-wrap: wrap; gap: 0 1rem } .pair > * { flex: 1 1 22rem; margin: 0; align-self: start }
+th, td { padding: .15rem 1.4rem .15rem 0; vertical-align: top } td:first-child { white-space: nowrap }
+.pair { display: flex; flex-wrap: wrap; gap: 0 1rem; margin: .8rem 0 } .pair > * { flex: 1 1 22rem; margin: 0; align-self: start }
 .badge { color: #fff; border-radius: 4px; padding: .1em .5em; text-transform: uppercase; font-size: .85em }
 .pass { background: #18794e } .fail { background: #c62a2f } .inconclusive, .running { background: #8f6400 }
 svg { width: 100% } svg text { font-size: 11px; fill: #5b6575 } figcaption { font-weight: 600 }
@@ -48,6 +48,7 @@ def _table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> str:
 def _section(card: CardRun) -> str:
     link = card.link_under_load
     facts = {
+        "Reason": card.reason,
         "Address": card.id,
         "UUID": card.uuid,
         "OpenCL platform": card.platform,
@@ -61,10 +62,11 @@ def _section(card: CardRun) -> str:
         (name, test.status, ", ".join(rate_text(*rate) for rate in test.rates.items()) or test.remark or "")
         for name, test in card.tests.items()
     )
-    story = f"{card.reason}: {card.explanation}" if card.reason else card.explanation or ""
     return (
         f"<section><h2>{_badge(card.verdict)} GPU {card.index}, {escape(card.name or card.id)}</h2>"
-        + "".join(f"<p>{escape(text[:1].upper() + text[1:])}.</p>" for text in (story, *card.remarks) if text)
+        + "".join(
+            f"<p>{escape(text[:1].upper() + text[1:])}.</p>" for text in (card.explanation, *card.remarks) if text
+        )
         + f'<div class="pair">{_table(pair for pair in facts.items() if pair[1])}'
         + f'{_table(tests, ("Test", "Result", "Figures"))}</div><div class="pair">'
         + _graph("Temperature", "°C", card.temperatures_c, card.temperature_limit_c, card.trace_step_s, "#d9480f")

@@ -26,8 +26,10 @@ class Staffing:
         fenced = others if others and not isolation.obstacle() else choice.fenced()
         self._wrapper = isolation.wrapper(fenced)
         self._env = runtimes.unmasked(os.environ) | QUIET_PYOPENCL
-        if card.driver == "nvidia":
-            self._env |= {n: v for n, v in choice.variables(os.environ, fenced).items() if n.startswith("CUDA_")}
+        needed = ("RUSTICL_", "CUDA_") if card.driver == "nvidia" else ("RUSTICL_",) if card.is_card else ()
+        self._env |= {
+            name: text for name, text in choice.variables(os.environ, fenced).items() if name.startswith(needed)
+        }
         drivers = [driver for driver in icd.installed(self._env) if driver.library != ""]
         self._untried = sorted((d for d in drivers if self.is_meant(d) or not d.vendors), key=self._rank)
         self.driver: icd.Driver | None = None

@@ -34,7 +34,7 @@ def available() -> dict[str, Path]:
 def load(name: str) -> Theme:
     """By name, or the path of a file."""
     found = available()
-    if name.endswith(".toml"):
+    if name.lower().endswith(".toml"):
         return _read(Path(name).expanduser())
     if path := found.get(name) or found.get(name.lower().replace("colour", "color")):
         return _read(path)
@@ -52,9 +52,9 @@ def _read(path: Path) -> Theme:
     if not isinstance(given, dict):
         raise file.error(["colors"], "expected a [colors] table")
     shipped = {own.stem: own for own in SHIPPED.glob("*.toml")}
-    if str(base) not in shipped:
-        raise file.error(["base"], unknown(str(base), sorted(shipped), "shipped theme"))
-    colours = {} if path.parent == SHIPPED else _read(shipped[str(base)]).colours
+    if (base := str(base).strip().lower()) not in shipped:
+        raise file.error(["base"], unknown(base, sorted(shipped), "shipped theme"))
+    colours = {} if path.parent == SHIPPED else _read(shipped[base]).colours
     for role, value in given.items():
         if path.parent != SHIPPED and role not in colours:
             raise file.error(["colors", role], unknown(role, list(colours), "colour"))

@@ -9,6 +9,7 @@ from gputui.view.lines import DASH, Span, clipped, width_of
 
 WARM_MARGIN_C, HOT_MARGIN_C = 15, 5
 USUAL_LIMIT_C = 95
+FILLERS = ("Graphics", "Series", "GPU", "Processor")
 LONGEST_STATE = 12
 SEVERITY_STYLES = {"error": "critical", "warning": "warning", "note": "muted"}
 VERDICT_SPANS = {"pass": ("✓ PASS", "good bold"), "fail": ("✗ FAIL", "critical bold")}
@@ -20,9 +21,10 @@ def short_name(name: str | None, width: int) -> str:
     """Words go from the front, then from the end; the model's number stays."""
     words = re.sub(r"\((?:R|TM)\)", "", name or "GPU", flags=re.IGNORECASE).split() or ["GPU"]
     numbered = [at for at, word in enumerate(words) if re.search(r"\d", word) and not re.fullmatch(r"\d+G[Bi]*", word)]
-    model = next((at for at in numbered if re.search(r"\d{3}", words[at])), numbered[0] if numbered else len(words) - 1)
+    last = max((at for at, word in enumerate(words) if word not in FILLERS), default=0)
+    model = next((at for at in numbered if re.search(r"\d{3}", words[at])), numbered[0] if numbered else last)
     while width_of(" ".join(words)) > width and len(words) > 1:
-        if model and (words[-1] not in ("Graphics", "Series", "GPU", "Processor") or model == len(words) - 1):
+        if model and (words[-1] not in FILLERS or model == len(words) - 1):
             words, model = words[1:], model - 1
         else:
             words.pop()

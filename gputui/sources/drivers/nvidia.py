@@ -15,6 +15,7 @@ from gputui.sources.drivers.base import UnreadableError
 from gputui.sources.pci import Card, Values
 from gputui.text import valid_name
 
+PROC_GPUS = "/proc/driver/nvidia/gpus"
 MISMATCH = "driver mismatch"
 UNADDRESSED = "nvml"
 LOST_CODES = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
@@ -77,7 +78,13 @@ class Reader(base.Reader):
         self._own_node: str | None = None
 
     def identify(self) -> Values:
-        facts = sysfs.read_pairs(f"/proc/driver/nvidia/gpus/{self.card.id}/information", ":")
+        # Reading this wakes the card. A laptop's only one has the first node; among several, there is no other way.
+        is_alone_asleep = pci.is_asleep(self.card) and sysfs.entries(PROC_GPUS) == [self.card.id]
+        facts = (
+            {"Device Minor": "0"}
+            if is_alone_asleep
+            else sysfs.read_pairs(f"{PROC_GPUS}/{self.card.id}/information", ":")
+        )
         if facts.get("Device Minor", "").isdecimal():
             self._own_node = f"/dev/nvidia{facts['Device Minor']}"
             self.nodes = [self._own_node, *self.nodes]
@@ -229,8 +236,13 @@ class Reader(base.Reader):
             "errors": self._xids,
         }
 
+    def _running(self, kind: str) -> Any:
+        """Drivers up to 470 have only version 2."""
+        found = self._ask(f"{kind.title()}RunningProcesses")
+        return self._ask(f"{kind.title()}RunningProcesses_v2") if found is None else found
+
     def _processes(self) -> Values:
-        lists = {kind: self._ask(f"{kind.title()}RunningProcesses") for kind in ("graphics", "compute")}
+        lists = {kind: self._running(kind) for kind in ("graphics", "compute")}
         found = {
             entry.pid: {"pid": entry.pid, "memory_bytes": entry.usedGpuMemory, "kind": kind}
             for kind, entries in lists.items()

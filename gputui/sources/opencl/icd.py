@@ -40,7 +40,9 @@ def installed(env: Mapping[str, str]) -> list[Driver]:
     named = [Driver(name, "OCL_ICD_FILENAMES") for name in env.get("OCL_ICD_FILENAMES", "").split(":") if name]
     place = env.get("OCL_ICD_VENDORS") or env.get("OPENCL_VENDOR_PATH") or VENDORS_FOLDER
     if os.path.isdir(place):
-        filed = [_from_file(f"{place}/{name}") for name in sorted(sysfs.entries(place)) if name.endswith(".icd")]
+        filed = [
+            _from_file(os.path.join(place, name)) for name in sorted(sysfs.entries(place)) if name.endswith(".icd")
+        ]
     elif place.endswith(".icd"):
         filed = [_from_file(place if "/" in place else f"{VENDORS_FOLDER}/{place}")]
     else:
@@ -62,4 +64,5 @@ def restricted(env: Mapping[str, str], drivers: Iterable[Driver], folder: str) -
             return dict(env)
         with open(f"{folder}/{number}.icd", "w") as file:
             file.write(f"{driver.library}\n")
-    return {name: value for name, value in env.items() if name not in LOADER_VARIABLES} | {"OCL_ICD_VENDORS": folder}
+    kept = {name: value for name, value in env.items() if name not in LOADER_VARIABLES}
+    return kept | {"OCL_ICD_VENDORS": f"{folder}/"}  # ROCm's loader adds no slash of its own

@@ -1,6 +1,9 @@
 // Shared by every kernel: the tally that the host reads, and the memory pattern.
 // The host defines GROUP, CELLS_EACH, COUNTER_WORDS and KEPT_FLAWS.
 
+#if __OPENCL_C_VERSION__ < 120
+#define static  // Clover knows only OpenCL C 1.1
+#endif
 #define INLINE static inline __attribute__((always_inline))
 #define KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)

@@ -1,5 +1,6 @@
 // Engine: multiply-adds in REAL. A step adds a*b and then (1-a)*b, so n steps leave n*b.
 // All values are whole numbers that REAL holds exactly, and an error in any step stays in the sum.
+// So mad gives the same as fma, which Mesa emulates in software on older Radeons.
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -25,7 +26,7 @@ INLINE void begin(Engine *engine, local uint4 *shared, uint seed, bool planted) 
 INLINE void advance(Engine *engine, local uint4 *shared, uint steps) {
     _Pragma("unroll 4") for (uint step = 0; step < steps; step++)
         EACH(side, 2) EACH(row, ROWS) EACH(column, COLUMNS)
-            engine->sums[row][column] = fma(engine->a[side][row], engine->b[column], engine->sums[row][column]);
+            engine->sums[row][column] = mad(engine->a[side][row], engine->b[column], engine->sums[row][column]);
 }
 
 INLINE bool is_right(Engine *engine, uint seed, uint steps) {

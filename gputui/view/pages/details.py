@@ -43,7 +43,9 @@ def _section(title: str, facts: Facts, width: int) -> list[Line]:
     lines = [heading(title)]
     for key, value in facts.items():
         text, lead = DASH if value in (None, "") else str(value), (f"{key[:key_width]:<{key_width}}  ", "muted")
-        lines += [[lead, (text, "")]] if len(text) + key_width + 2 <= width else wrapped(text, width, "", lead)
+        if " " not in text and len(key) + 2 <= width - len(text) < key_width + 2:  # a UUID stays whole
+            lead = key.ljust(width - len(text)), "muted"
+        lines += [[lead, (text, "")]] if len(lead[0] + text) <= width else wrapped(text, width, "", lead)
     return [*lines, []]
 
 
