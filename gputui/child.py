@@ -24,31 +24,44 @@ def python_command(module: str) -> list[str]:
     return [sys.executable, "-P", "-c", f"import sys; sys.path.append({root!r}); from {module} import main; main()"]
 
 
+def kill_session(pid: int) -> None:
+    """Ends a process that was started in a session of its own, with all that it has started."""
+    with suppress(OSError):
+        if sys.platform == "win32":
+            os.kill(pid, signal.SIGTERM)
+        else:
+            os.killpg(pid, signal.SIGKILL)
+
+
 class Fork:
     """A child that needs no new interpreter, with as much of Popen's interface as Child uses."""
 
     def __init__(self, module: str) -> None:
-        assert sys.platform == "linux"
         (own_input, to_child), (from_child, own_output) = os.pipe(), os.pipe()
         self.returncode: int | None = None
-        self.pid = os.fork()
-        if self.pid == 0:
-            try:
-                os.setsid()
-                for source, standard in ((own_input, 0), (own_output, 1), (own_output, 2)):
-                    os.dup2(source, standard)
-                os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-                sys.stdin = open(0, closefd=False)  # noqa: SIM115 - the old one may think that it is a terminal
-                import_module(module).main()
-            except BaseException:
-                sys.excepthook(*sys.exc_info())
-            os._exit(1)
+        self.pid = _fork(module, own_input, own_output)
         os.close(own_input)
         os.close(own_output)
         self.stdin, self.stdout = open(to_child, "wb"), open(from_child, "rb")  # noqa: SIM115
 
     def wait(self) -> None:
         self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+
+
+def _fork(module: str, own_input: int, own_output: int) -> int:
+    if sys.platform == "linux":
+        if pid := os.fork():
+            return pid
+        try:
+            os.setsid()
+            for source, standard in ((own_input, 0), (own_output, 1), (own_output, 2)):
+                os.dup2(source, standard)
+            os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+            sys.stdin = open(0, closefd=False)  # noqa: SIM115 - the old one may think that it is a terminal
+            import_module(module).main()
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+    os._exit(1)
 
 
 _started_ahead: dict[str, Fork] = {}
@@ -99,11 +112,7 @@ class Child:
 
     def kill(self) -> None:
         if self.status is None:
-            with suppress(OSError):
-                if sys.platform == "win32":
-                    os.kill(self.pid, signal.SIGTERM)
-                else:
-                    os.killpg(self.pid, signal.SIGKILL)
+            kill_session(self.pid)
 
     def _listen(self, listener: Listener) -> None:
         assert self._process.stdout

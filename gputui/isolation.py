@@ -53,7 +53,7 @@ def wrapper(hidden: Iterable[Device], *, die_with_parent: bool = True) -> list[s
         raise GputuiError(f"cannot hide {', '.join(card.id for card in cards)}: {reason}")
     _load_nvidia_uvm()
     arguments = ["bwrap", "--dev-bind", "/", "/"]
-    if os.getuid() == 0 if sys.platform != "win32" else False:
+    if sys.platform == "linux" and os.getuid() == 0:
         arguments += ["--cap-drop", "CAP_MKNOD"]  # or NVIDIA's library makes the missing node again
     if die_with_parent:
         arguments.append("--die-with-parent")

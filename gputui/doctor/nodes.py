@@ -6,6 +6,7 @@ import shlex
 import stat
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 from gputui import isolation
@@ -102,18 +103,24 @@ def _withheld(card: Device) -> Finding | None:
     )
 
 
-def _permission(nodes: list[str]) -> Finding:
-    assert sys.platform != "win32"
-    import grp
-    import pwd
+def _accounts(gid: int) -> tuple[str | None, str, bool]:
+    """This user's name, the group's, and whether the one is listed in the other."""
+    user, group, members = os.environ.get("USER"), str(gid), list[str]()
+    if sys.platform != "win32":
+        import grp
+        import pwd
 
+        with suppress(KeyError):
+            user = pwd.getpwuid(os.getuid()).pw_name
+        with suppress(KeyError):
+            group, _, _, members = grp.getgrgid(gid)
+    return user, group, user in members
+
+
+def _permission(nodes: list[str]) -> Finding:
     status = os.stat(nodes[0])
     nodes = [node for node in nodes if os.stat(node).st_gid == status.st_gid]
-    entry = next((group for group in grp.getgrall() if group.gr_gid == status.st_gid), None)
-    group = entry.gr_name if entry else str(status.st_gid)
-    user = next(
-        (account.pw_name for account in pwd.getpwall() if account.pw_uid == os.getuid()), os.environ.get("USER")
-    )
+    user, group, is_member = _accounts(status.st_gid)
     facts = [f"{node} has group {group} and mode {stat.S_IMODE(os.stat(node).st_mode):04o}." for node in nodes]
     afresh = "# Log out and in again. A tmux server or an SSH master that is still running keeps the old groups."
     if status.st_gid == 0 or status.st_mode & 0o060 != 0o060:
@@ -125,7 +132,7 @@ def _permission(nodes: list[str]) -> Finding:
             afresh,
         )
         return Finding("node-permission", "error", "Only root may open the card's device node.", steps(*facts), fix)
-    if entry and user in entry.gr_mem:
+    if is_member:
         evidence = steps(*facts, f"The group file lists you in {group}, and this process does not have it.")
         return Finding(
             "stale-login",

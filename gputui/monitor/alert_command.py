@@ -1,14 +1,13 @@
 """Runs the user's command for each alert, with the facts in variables."""
 
 import os
-import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from queue import Full, Queue
 
+from gputui.child import kill_session
 from gputui.config import Settings
 from gputui.model import Event, Snapshot
 
@@ -57,8 +56,8 @@ class AlertCommand:
         except OSError as error:
             self._complain(f"cannot run the alert command {self._settings.alert_command[0]}: {error.strerror}")
         except subprocess.TimeoutExpired:
-            with suppress(OSError):
-                process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+            kill_session(process.pid)
+            process.wait()
             self._complain(f"the alert command was stopped after {self._settings.alert_command_s:g} s")
 
 

@@ -29,7 +29,9 @@ NOT_READ = "hard-masked: gputui keeps away from it"
 
 
 def host_name() -> str:
-    return printable(os.environ.get("COMPUTERNAME", "localhost") if sys.platform == "win32" else os.uname().nodename)
+    if sys.platform == "win32":
+        return printable(os.environ.get("COMPUTERNAME", "localhost"))
+    return printable(os.uname().nodename)
 
 
 class Monitor:

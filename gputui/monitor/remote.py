@@ -2,9 +2,7 @@
 
 import os
 import re
-import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -13,6 +11,7 @@ from dataclasses import replace
 from typing import IO
 
 from gputui import clock
+from gputui.child import kill_session
 from gputui.config import Settings
 from gputui.errors import GputuiError
 from gputui.model import Snapshot
@@ -153,8 +152,7 @@ class RemoteFeed(Feed):
 
     def _hang_up(self) -> None:
         if self._ssh and self._ssh.returncode is None:
-            with suppress(OSError):
-                self._ssh.kill() if sys.platform == "win32" else os.killpg(self._ssh.pid, signal.SIGKILL)
+            kill_session(self._ssh.pid)
 
     def close(self) -> None:
         super().close()

@@ -13,7 +13,8 @@ h1 { margin-bottom: 0 } h2 { margin: 0; font-size: 1.15rem } p { margin: .4rem 0
 section { border: 1px solid #d5dae3; border-radius: 8px; padding: 1rem 1.2rem; margin: 1.2rem 0; break-inside: avoid }
 table { border-collapse: collapse; margin: .6rem 0 } th { font-weight: 500; text-align: left }
 th, td { padding: .15rem 1.4rem .15rem 0; vertical-align: top } td:first-child { white-space: nowrap }
-.pair { display: flex; flex-wrap: wrap; gap: 0 1rem; margin: .8rem 0 } .pair > * { flex: 1 1 22rem; margin: 0; align-self: start }
+.pair { display: flex; flex-wrap: wrap; gap: 0 1rem; margin: .8rem 0 }
+.pair > * { flex: 1 1 22rem; margin: 0; align-self: start }
 .badge { color: #fff; border-radius: 4px; padding: .1em .5em; text-transform: uppercase; font-size: .85em }
 .pass { background: #18794e } .fail { background: #c62a2f } .inconclusive, .running { background: #8f6400 }
 svg { width: 100% } svg text { font-size: 11px; fill: #5b6575 } figcaption { font-weight: 600 }
