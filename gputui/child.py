@@ -45,7 +45,10 @@ class Fork:
         self.stdin, self.stdout = open(to_child, "wb"), open(from_child, "rb")  # noqa: SIM115
 
     def wait(self) -> None:
-        self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        try:
+            self.returncode = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        except ChildProcessError:  # reaped with a program's orphans, or because SIGCHLD is ignored
+            self.returncode = 0
 
 
 def _fork(module: str, own_input: int, own_output: int) -> int:

@@ -6,3 +6,8 @@ RUN_FAILED, NOT_EXECUTABLE, NOT_FOUND = 125, 126, 127
 
 class GputuiError(Exception):
     """Bad input or a refusal. The message names the cause and, where there is one, the fix."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        """`status` replaces the command's usual one."""
+        super().__init__(message)
+        self.status = status

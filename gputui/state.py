@@ -1,9 +1,10 @@
 """What is stored about cards: masks, labels and results. Each follows its card, never its index."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -23,11 +24,11 @@ class Identity:
     model: str | None = None
     name: str | None = None
     slot: str | None = None
-    like_ids: tuple[str, ...] = ()  # every card of this model at the time; shows later whether buses were renumbered
+    like_slots: dict[str, str] = field(default_factory=dict)  # of every card of this model at the time, by address
 
     @classmethod
     def of(cls, device: Device, devices: Sequence[Device]) -> "Identity":
-        like = tuple(other.id for other in devices if other.pci_id == device.pci_id)
+        like = _slots([other for other in devices if other.pci_id == device.pci_id])
         unique = sum(other.uuid == device.uuid for other in devices) == 1
         return cls(device.id, device.uuid if unique else None, device.pci_id, device.name, _slot(device), like)
 
@@ -36,11 +37,34 @@ class Identity:
         if self.uuid and (same := [device for device in devices if device.uuid == self.uuid]):
             return next((device for device in same if device.id == self.id), same[0])
         like = [device for device in devices if device.pci_id == self.model]
-        then, now = set(self.like_ids), {device.id for device in like}
+        now = _slots(like)
         candidates = [device for device in like if not (self.uuid and device.uuid)]
-        renumbered = not (then <= now or now <= then)
-        in_slot = [device for device in candidates if renumbered and self.slot and _slot(device) == self.slot]
-        return next(iter(in_slot or [device for device in candidates if device.id == self.id]), None)
+        at_address = [device for device in candidates if device.id == self.id]
+        if not (self.slot and _were_buses_renumbered(self.like_slots, now)):
+            return next(iter(at_address), None)
+        in_slot = [device for device in candidates if now[device.id] == self.slot]
+        moved = [device for device in at_address if now[device.id] not in self.like_slots.values()]
+        return next(iter(in_slot or moved), None)
+
+
+def _slots(devices: Sequence[Device]) -> dict[str, str]:
+    return {device.id: _slot(device) or "" for device in devices}
+
+
+def _were_buses_renumbered(then: dict[str, str], now: dict[str, str]) -> bool:
+    """True if the slots are to be believed over the addresses, where the two disagree.
+
+    Adding a card pushes up the buses of those in later slots, and removing one pulls them down. If every shift fits
+    that, or the addresses are new ones, the cards have stayed in their slots. Otherwise it is the ports that changed.
+    """
+    old_address = {slot: address for address, slot in then.items()}
+
+    def fits(address: str, slot: str) -> bool:
+        newcomers = sum(other < slot for other in now.values()) - sum(other < slot for other in then.values())
+        return address == old_address[slot] or (newcomers > 0 if address > old_address[slot] else newcomers < 0)
+
+    has_new_addresses = not (then.keys() <= now.keys() or now.keys() <= then.keys())
+    return has_new_addresses or all(fits(address, slot) for address, slot in now.items() if slot in old_address)
 
 
 def _slot(device: Device) -> str | None:
@@ -126,9 +150,13 @@ def quarantine_rule(address: str) -> Path:
 
 def quarantined() -> list[Identity]:
     """The rule files are the record: what they match is what is quarantined."""
-    try:
-        names = [name for name in os.listdir(paths.UDEV_RULES) if name.startswith("10-gputui-quarantine-")]
-        headers = [(paths.UDEV_RULES / name).read_text(errors="replace").split(maxsplit=7) for name in sorted(names)]
-    except OSError:
-        return []
-    return [Identity(words[5], model=words[6]) for words in headers if words[1:3] == ["gputui", "quarantine"]]
+    cards = []
+    for path in sorted(paths.UDEV_RULES.glob("10-gputui-quarantine-*.rules")):
+        try:
+            header = re.search(r"# gputui quarantine v1 of (\S+) (\S+)", path.read_text(errors="replace"))
+        except OSError as error:
+            raise GputuiError(f"cannot read {path}: {error.strerror}") from None
+        if header is None:
+            raise GputuiError(f"{path} has lost the line that names its card: mend it or move it away")
+        cards.append(Identity(header[1], model=header[2]))
+    return cards

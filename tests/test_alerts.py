@@ -26,6 +26,7 @@ def events(changes, **settings):
     ("change", "expected"),
     [
         ({"state": "lost"}, [(1, "lost"), (20, "back")]),
+        ({"state": "no-driver"}, [(1, "lost"), (20, "back")]),
         ({"state": "stale"}, [(1, "stale"), (20, "back")]),
         ({"temperature_c": 90}, [(6, "too-hot"), (20, "cleared")]),
         ({"throttle": ("thermal",)}, [(6, "thermal-throttle"), (20, "cleared")]),

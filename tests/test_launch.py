@@ -145,4 +145,20 @@ def test_a_detached_job_outlives_its_terminal_and_is_stopped_whole():
     gputui("jobs", "stop", 1)
     assert as_json("jobs")["jobs"][0]["state"] == "ended"
     eventually(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
-    assert "no such program" in gputui("run", "--detach", "--", "nope", status=125).stderr
+    assert "no such program" in gputui("run", "--detach", "--", "nope", status=127).stderr
+
+
+@rig_of("rtx4090", "fiji")
+def test_a_closed_pipe_changes_no_status():
+    gputui("mask", 1)
+    reading, writing = os.pipe()
+    os.close(reading)
+    for words, status in (("run --verify -- false", 1), ("run -g 1 -- true", 125), ("stress --max-temp 1", 3)):
+        assert subprocess.run([GPUTUI, *words.split()], stdout=writing, stderr=writing).returncode == status
+
+
+@rig_of("rtx4090")
+def test_orphans_are_reaped_and_those_still_alive_leave_the_answer_open():
+    waiting = "pid=$(sleep 0.2 >/dev/null & echo $!); while kill -0 $pid; do sleep 0.1; done; sleep 1"
+    assert words(gputui("run", "--verify", "--", "sh", "-c", waiting)) == {NVIDIA: "unused"}
+    assert words(gputui("run", "--verify", "--", "sh", "-c", "sleep 1; sleep 3 &")) == {NVIDIA: "unknown"}

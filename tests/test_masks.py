@@ -183,3 +183,49 @@ def test_a_quarantine_warns_of_what_would_defeat_it_on_arch():
     write("/etc/mkinitcpio.d/linux.preset", 'ALL_config="/etc/mkinitcpio.conf"')
     warnings = gputui("quarantine", 0).stderr
     assert "MODULES in /etc/mkinitcpio.conf" in warnings and "linux.preset" in warnings
+
+
+@pytest.mark.parametrize(
+    ("now", "bus"),
+    [
+        ({1: "01.0", 2: "02.0", 3: "03.0"}, 3),  # a card was added before it
+        ({1: "03.0"}, 1),  # the one before it was removed
+        ({1: "02.0"}, None),  # it was removed itself
+        ({2: "02.0"}, 2),  # the ports changed, and the addresses stayed
+        ({5: "02.0", 6: "03.0"}, 6),  # another kind of device pushed the buses up
+    ],
+)
+def test_a_card_without_a_uuid_is_told_from_its_twin(now, bus):
+    def twins(ports):
+        return [card(at - 1, pci_id="a", bridges=(f"0000:00:{port}",)) for at, port in ports.items()]
+
+    then = twins({1: "02.0", 2: "03.0"})
+    found = state.Identity.of(then[1], then).find(twins(now))
+    assert (found and found.index + 1) == bus
+
+
+@rig("mixed")
+def test_a_hard_mask_holds_when_the_cards_node_is_unknown():
+    gputui("mask", "--hard", 2)
+    os.unlink("/proc/driver/nvidia/gpus/0000:41:00.0/information")
+    assert gputui("run", "-g", 0, "--", "sh", "-c", "echo /dev/nvidia[0-9]").stdout == "/dev/nvidia1\n"
+
+
+@rig("mixed")
+def test_an_inherited_index_keeps_its_meaning():
+    script = 'eval "$(gputui env -g nvidia)"; CUDA_VISIBLE_DEVICES=0 gputui run -g nvidia -- clinfo --raw'
+    assert buses(in_shell(script).stdout) == expected([0])
+    gputui("mask", "--hard", 2)
+    gputui("run", "-g", 0, "--", "true", status=125, CUDA_VISIBLE_DEVICES="0")
+
+
+@rig_of({"model": "fiji", "fault": "lost"}, "fiji", "fiji")
+def test_a_hard_masked_card_that_is_lost_is_not_counted():
+    gputui("mask", "--hard", 0)
+    assert buses(in_shell('eval "$(gputui env -g 1)"; clinfo --raw').stdout) == ["02"]
+
+
+@rig_of("rtx4090")
+def test_a_damaged_quarantine_is_reported():
+    path = write(state.quarantine_rule(NVIDIA), "")
+    assert str(path) in gputui("run", "--", "true", status=125).stderr

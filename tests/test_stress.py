@@ -218,3 +218,35 @@ def test_bench_stores_its_rates():
     )
     assert device["tensor_flop_per_s"] is None
     assert str(device["fp32_flop_per_s"]) in (paths.state_dir() / "bench.json").read_text()
+
+
+@rig_of({"model": "rtx4090", "temp_c": 85, "load_temp_c": 120})
+def test_a_forced_card_is_watched_and_its_failure_outlasts_a_run_that_cannot_tell():
+    gputui("mask", "--hard", 0)
+    assert reasons(as_json(*LONG, "-g", 0, "--force", status=1)) == ["too-hot"]
+    set_nvml(NVIDIA, "temperature", 50)
+    assert reasons(as_json(*LONG, "-g", 0, "--force", "--max-temp", 40, status=3)) == ["max-temp"]
+    assert listed("--no-opencl")[NVIDIA]["last_stress"]["reason"] == "too-hot"
+
+
+@rig_of("rtx4090")
+def test_a_counter_that_appears_late_still_counts():
+    with running(*LONG) as process:
+        under_way()
+        for errors in (0, 5):
+            set_nvml(NVIDIA, "ecc_uncorrected", errors)
+            time.sleep(2)
+        assert reasons(json.load(process.stdout)) == ["driver-errors"]
+
+
+@rig_of("rtx4090", {"model": "rtx4090", "nvml": {"all": "block"}})
+def test_a_hung_neighbour_does_not_stop_a_test():
+    gputui("stress", "-g", 0, "--tests", "memory", "--duration", 1, GPUTUI_TIMEOUTS_DRIVER_START="8")
+
+
+@rig_of("rtx4090", "fiji")
+def test_stop_takes_only_the_runs_of_the_named_cards():
+    for index in (0, 1):
+        gputui(*LONG, "--detach", "-g", index)
+    gputui("stress", "--stop", "-g", 1)
+    assert [run.devices[0].id for run in runs.active()] == [NVIDIA]

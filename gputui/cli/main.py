@@ -4,12 +4,12 @@ import gc
 import io
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 from gputui import child
 from gputui.cli.parser import parse
 from gputui.errors import BAD_INPUT, RUN_FAILED, WELL, GputuiError
-from gputui.text import printable
 
 INTERRUPTED = 130
 NO_CARDS = ("jobs", "setup:paths", "setup:completion")
@@ -25,16 +25,23 @@ def main() -> None:
     if arguments.handler not in NO_CARDS and not arguments.demo and arguments.replay is None:
         child.head_start("gputui.monitor.sampler")  # it loads NVML's binding while this process loads the rest
     module, _, function = arguments.handler.partition(":")
+    failure = RUN_FAILED if module == "run" else BAD_INPUT
     try:
         status = getattr(import_module(f"gputui.cli.{module}"), function or "main")(arguments)
-        sys.stdout.flush()
-    except GputuiError as error:
-        print("gputui:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
-        status = RUN_FAILED if module == "run" else BAD_INPUT
+        with suppress(BrokenPipeError):
+            sys.stdout.flush()
     except KeyboardInterrupt:
         status = INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would flush again, and complain
+    except BrokenPipeError:  # its reader has had enough
         status = WELL
+    except (GputuiError, OSError) as error:
+        from gputui.cli.output import say
+
+        with suppress(OSError):
+            sys.stdout.flush()
+        say(str(error))
+        status = getattr(error, "status", None) or failure
+    for descriptor in (1, 2):  # or the exit would flush them again, and fail in its turn
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     gc.freeze()  # or the exit would spend 10 ms looking for cycles
     sys.exit(status)

@@ -32,8 +32,10 @@ def _require_root(arguments: Namespace) -> None:
 def mask(arguments: Namespace) -> int:
     if arguments.gpus is None and (arguments.hard or arguments.reason or arguments.system):
         raise GputuiError("say which GPUs to mask, as in `gputui mask 2`")
+    if arguments.gpus is not None and arguments.list:
+        raise GputuiError("--list takes no GPUs, and masks nothing")
     devices = devices_for(arguments)
-    if arguments.gpus is None or arguments.list:
+    if arguments.gpus is None:
         return _list(devices)
     _require_root(arguments)
     cards = selector.select(arguments.gpus, devices).devices

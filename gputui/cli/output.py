@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from gputui import codec, config
@@ -21,7 +22,8 @@ def settings_from(arguments: Namespace, **more: Any) -> Settings:
 
 
 def say(text: str) -> None:
-    print("gputui:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+    with suppress(OSError):
+        print("gputui:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
 
 
 def terminal_width() -> int | None:
@@ -33,7 +35,8 @@ def prose_width() -> int:
 
 
 def print_json(value: Any, also: frozenset[str] = frozenset()) -> None:
-    print(json.dumps(codec.encode(value, also), indent=2))
+    with suppress(BrokenPipeError):  # the exit status still tells the result
+        print(json.dumps(codec.encode(value, also), indent=2))
 
 
 def print_lines(lines: Iterable[Line], settings: Settings) -> None:
@@ -42,5 +45,6 @@ def print_lines(lines: Iterable[Line], settings: Settings) -> None:
 
     coloured = sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb"
     palette = Palette.for_terminal(settings, theme.SIXTEEN, coloured=coloured)
-    for line in lines:
-        print(painter.printed(line, palette))
+    with suppress(BrokenPipeError):
+        for line in lines:
+            print(painter.printed(line, palette))

@@ -7,8 +7,9 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
-from gputui import codec, storage
+from gputui import codec, selector, storage
 from gputui.cli import output
+from gputui.cli.masks import devices_for
 from gputui.config import Settings
 from gputui.errors import COULD_NOT_TELL, FAULT_FOUND, WELL, GputuiError
 from gputui.model import SCHEMA
@@ -24,9 +25,9 @@ def main(arguments: Namespace) -> int:
     settings = output.settings_from(arguments, stress_duration_s=arguments.duration)
     report = None if arguments.report is None else _writable(Path(arguments.report))
     if arguments.stop:
-        return _stop(arguments)
+        return _stop([run for run in _runs_of(arguments) if not run.verdict])
     if arguments.show:
-        if not (run := next((run for run in runs.recent() if run.purpose == "stress"), None)):
+        if not (run := next((run for run in _runs_of(arguments) if run.purpose == "stress"), None)):
             raise GputuiError("no stress test has been run here")
         return _conclude(_follow(run, owned=False), arguments, settings, report)
     if arguments.detach and report:
@@ -50,13 +51,20 @@ def main(arguments: Namespace) -> int:
 
 def _writable(path: Path) -> Path:
     """Checked first: an hour's test must not end in an error."""
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise GputuiError(f"cannot write the report to {path}")
     return path
 
 
-def _stop(arguments: Namespace) -> int:
-    if not (going := runs.active()):
+def _runs_of(arguments: Namespace) -> list[Run]:
+    if arguments.gpus is None:
+        return runs.recent()
+    ids = {device.id for device in selector.select(arguments.gpus, devices_for(arguments)).devices}
+    return [run for run in runs.recent() if any(card.id in ids for card in run.devices)]
+
+
+def _stop(going: list[Run]) -> int:
+    if not going:
         output.say("no stress test is running")
     for run in going:
         runs.stop(run)

@@ -10,6 +10,7 @@ from gputui.doctor.listing import nvidia_setting
 from gputui.model import ERROR_COUNTERS, Device
 from gputui.monitor import alerts
 from gputui.sources.hwmon import SENSOR_FAULT
+from gputui.sources.xids import HARMLESS_XIDS, xid_text
 from gputui.text import listed
 
 SLOW_START_S = 2
@@ -153,12 +154,12 @@ def _memory(case: Case, card: Device) -> Iterator[Finding]:
             f"{card.id} has {listed(grave + mild)}.",
             fix,
         )
-    if errors.last_xid and errors.last_xid not in alerts.HARMLESS_XIDS:
+    if errors.last_xid and errors.last_xid not in HARMLESS_XIDS:
         yield Finding(
             "xid",
             "warning",
             "Its driver has reported a fault.",
-            f"{card.id}: {alerts.xid_text(errors.last_xid)}.",
+            f"{card.id}: {xid_text(errors.last_xid)}.",
             f"gputui stress -g {card.id}",
         )
 

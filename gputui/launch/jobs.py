@@ -1,6 +1,7 @@
 """Detached programs: their records and logs."""
 
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -12,7 +13,7 @@ from typing import Literal
 from gputui import clock, paths, storage
 from gputui.child import python_command
 from gputui.codec import Verbatim
-from gputui.errors import GputuiError
+from gputui.errors import NOT_EXECUTABLE, NOT_FOUND, GputuiError
 from gputui.launch.request import Request
 from gputui.owner import Owner
 
@@ -82,6 +83,10 @@ def _remove(job: Job) -> None:
 
 def start(request: Request) -> Job:
     """Returns once the program runs or waits for its cards; a refusal is raised here."""
+    if not shutil.which(program := request.command[0]):
+        if os.path.dirname(program) and os.path.exists(program):
+            raise GputuiError(f"cannot run {program!r}: it is not a program", NOT_EXECUTABLE)
+        raise GputuiError(f"cannot run {program!r}: no such program", NOT_FOUND)
     with storage.locked(_folder() / "ids"):
         _folder().chmod(0o700)  # commands and their output can hold secrets
         for old in [job for job in all_jobs()[0] if not job.is_alive][:-KEPT_ENDED_JOBS]:

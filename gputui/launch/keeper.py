@@ -1,7 +1,6 @@
 """The process behind a detached job. It tells its starter how the start went, and records the end."""
 
 import os
-import shutil
 import signal
 import sys
 from dataclasses import replace
@@ -49,8 +48,6 @@ def main() -> None:
     launch.record(keeper=Owner.this_process())
     status = RUN_FAILED
     try:
-        if not shutil.which(launch.request.command[0]):
-            raise GputuiError(f"cannot run {launch.request.command[0]!r}: no such program")
         status = launch.run(may_replace_process=False)
     except GputuiError as error:
         launch.say(str(error))

@@ -64,7 +64,7 @@ def pick(choice: Choice, request: Request, speed: dict[str, float] | None) -> tu
     if wanted > len(cards):
         raise GputuiError(f"{count(wanted, 'card')} wanted, and only {len(cards)} can be used")
     if speed:
-        cards.sort(key=lambda card: -speed[card.id])
+        cards.sort(key=lambda card: -speed.get(card.id, 0))
     if not request.wants_free_cards:
         return replace(choice, cards=cards[:wanted]), []
     if (needed := request.min_free_bytes) and sum((c.memory_total_bytes or needed) >= needed for c in cards) < wanted:

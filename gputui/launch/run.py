@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from gputui import isolation
@@ -133,6 +134,7 @@ class Launch:
         for card in choice.devices:
             if card.id not in chosen and words.get(card.id) in ("worked", "allocated"):
                 self.say(f"warning: the program used GPU {card.index}, {card.name}, which was not chosen")
-        for id, word in words.items():
-            print(id, word, file=sys.stderr, flush=True)
+        with suppress(OSError):
+            for id, word in words.items():
+                print(id, word, file=sys.stderr, flush=True)
         return status

@@ -35,6 +35,7 @@ if sys.platform == "linux":
         on_start()
         while any([process.poll() is None for process, _ in running]):  # noqa: C419 - each one must be reaped
             received = signal.sigtimedwait({*PASSED_ON, signal.SIGCHLD}, 0.5)
+            _reap_orphans({process.pid for process, _ in running})
             # The terminal sends Ctrl-C to the programs itself.
             from_terminal = received and received.si_code == SENT_BY_KERNEL and received.si_signo != signal.SIGHUP
             if received and received.si_signo in PASSED_ON and not from_terminal:
@@ -44,6 +45,14 @@ if sys.platform == "linux":
                             os.kill(pid, received.si_signo)
         statuses = [process.returncode for process, _ in running]
         return next((128 - status if status < 0 else status for status in statuses if status), 0)
+
+    def _reap_orphans(own_pids: set[int]) -> None:
+        """A program's orphans come to this process, and would stay zombies that seem alive."""
+        with suppress(ChildProcessError):
+            while (
+                ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            ) and ended.si_pid not in own_pids:
+                os.waitpid(ended.si_pid, 0)
 
     def _start(program: Program) -> tuple[subprocess.Popen[bytes], int]:
         reading, writing = os.pipe()

@@ -90,4 +90,9 @@ class Verifier:
     def finish(self) -> dict[str, Word]:
         self._ended = True
         self._monitor.close()
+        with suppress(psutil.Error):
+            left = (process for process in psutil.Process().children() if process.status() != psutil.STATUS_ZOMBIE)
+            if any(process.name() != "gputui-sampler" for process in left):  # it may yet use a card
+                for evidence in self._evidence.values():
+                    evidence.blind = True
         return {id: evidence.word for id, evidence in self._evidence.items()}

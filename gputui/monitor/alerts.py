@@ -6,30 +6,13 @@ from dataclasses import dataclass, replace
 from gputui import clock
 from gputui.config import Settings
 from gputui.model import ERROR_COUNTERS, Device, Errors, Event, Severity, Snapshot
+from gputui.sources.xids import HARMLESS_XIDS, xid_text
 
 BUSY_PERCENT = 50
 FAN_SHOULD_TURN_C = 70  # cooler than this, many cards stop their fans on purpose
 COUNTER_QUIET_S = 60  # a counter that keeps growing is told at most this often
 SEVERITIES: dict[str, Severity] = {"lost": "error", "stale": "error", "too-hot": "error", "host": "error"}
 AT_ONCE = ("lost", "stale", "host")  # these have waited out a deadline already
-XIDS = {
-    13: "engine exception",
-    31: "page fault",
-    43: "channel stopped",
-    45: "channel stopped",
-    48: "double-bit ECC error",
-    74: "NVLink error",
-    79: "fell off the bus",
-    94: "contained memory error",
-    95: "uncontained memory error",
-    119: "firmware timeout",
-    120: "firmware error",
-}
-HARMLESS_XIDS = (13, 31, 43, 45)  # usually a program's own fault
-
-
-def xid_text(xid: int) -> str:
-    return f"Xid {xid} ({XIDS[xid]})" if xid in XIDS else f"Xid {xid}"
 
 
 def new_xid(earlier: Errors, now: Errors) -> int | None:
@@ -70,6 +53,7 @@ class Alerts:
         self._conditions: dict[tuple[str | None, str], _Condition] = {}
         self._errors: dict[str, Errors] = {}
         self._errors_told_s: dict[str, float] = {}
+        self._has_worked: set[str] = set()
         self._widest: dict[str, int] = {}
 
     def annotate(self, snapshot: Snapshot) -> Snapshot:
@@ -86,7 +70,7 @@ class Alerts:
             current = {key: "" for key, condition in self._conditions.items() if condition.told}
             current[None, "host"] = snapshot.unreachable
         for card in () if snapshot.unreachable else snapshot.cards:
-            found = troubles(card, self._settings.alert_temperature_c) | self._narrowed(card)
+            found = troubles(card, self._settings.alert_temperature_c) | self._narrowed(card) | self._unbound(card)
             current |= {(card.id, code): message for code, message in found.items()}
             yield from (event for event in self._counters(card, now_s) if event[1] not in self._settings.alerts_ignored)
         for (id, code), message in current.items():
@@ -105,6 +89,11 @@ class Alerts:
                     yield id, "cleared", "note", f"{code} is over"
                 elif condition.told and not any((id, other) in current for other in AT_ONCE):
                     yield id, "back", "note", "answering again"
+
+    def _unbound(self, card: Device) -> dict[str, str]:
+        if card.state == "ok":
+            self._has_worked.add(card.id)
+        return {"lost": card.problem or card.state} if card.state == "no-driver" and card.id in self._has_worked else {}
 
     def _narrowed(self, card: Device) -> dict[str, str]:
         """Narrower than it has been. A riser that was always x1 is the doctor's business; Radeons narrow when idle."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gputui.model import Device
@@ -12,6 +13,7 @@ from gputui.text import valid_name
 if TYPE_CHECKING:
     from gputui.sources.opencl.survey import Sighting, Survey
 
+NVIDIA_NODE = re.compile(r"/dev/nvidia\d+")
 KIND_ORDER = {"gpu": 0, "accelerator": 0, "console": 1, "cpu": 2}
 
 
@@ -23,6 +25,16 @@ def in_order(devices: Sequence[Device]) -> list[Device]:
         return device.problem == VANISHED, KIND_ORDER[device.kind], address is None, address or (), device.id
 
     return sorted(devices, key=place)
+
+
+def with_unclaimed_nodes(devices: list[Device]) -> list[Device]:
+    """An NVIDIA card whose node is unknown gets all that no other has, so that hiding it cannot miss its own."""
+    own = {d.id: set(filter(NVIDIA_NODE.fullmatch, d.nodes)) for d in devices if d.driver == "nvidia"}
+    if all(own.values()):
+        return devices
+    nodes = filter(NVIDIA_NODE.fullmatch, (f"/dev/{name}" for name in sysfs.entries("/dev", "nvidia")))
+    unclaimed = sorted(set(nodes).difference(*own.values()))
+    return [replace(d, nodes=(*unclaimed, *d.nodes)) if own.get(d.id) == set() else d for d in devices]
 
 
 def opencl_rows(cards: Sequence[Device], surveys: Sequence["Survey"]) -> tuple[dict[str, dict[str, Any]], list[Device]]:

@@ -4,7 +4,7 @@ import os
 import queue
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -37,9 +37,9 @@ def host_name() -> str:
 class Monitor:
     """One thread drives it. Others may only call `poke`, `want_opencl` and `close`."""
 
-    def __init__(self, settings: Settings, *, thorough: bool = False) -> None:
-        """`thorough` reads every counter every time, and lets no card fall asleep."""
-        self.settings = settings
+    def __init__(self, settings: Settings, *, thorough: bool = False, forced: Collection[str] = ()) -> None:
+        """`thorough` reads every counter every time, and lets no card sleep. `forced` cards are read even if masked."""
+        self.settings, self._forced = settings, forced
         self._inbox: queue.SimpleQueue[tuple[Child, Message | None] | None] = queue.SimpleQueue()
         self._sampling = Sampling(settings, lambda *message: self._inbox.put(message), thorough=thorough)
         from gputui.monitor.stored import Stored  # imported while the sampler starts
@@ -74,10 +74,10 @@ class Monitor:
         self._opencl_wanted = wanted
         self.poke()
 
-    def settled(self, patience_s: float = float("inf")) -> Snapshot:
-        """Waits until each card has given its first reading or is overdue, and for OpenCL if it is wanted."""
+    def settled(self, patience_s: float = float("inf"), only: Collection[str] | None = None) -> Snapshot:
+        """Waits until each card, or `only` these, has given a first reading or is overdue; and for OpenCL if wanted."""
         ends_at = time.monotonic() + patience_s
-        while self._is_unsettled() and time.monotonic() < ends_at and not self._closed:
+        while self._is_unsettled(only) and time.monotonic() < ends_at and not self._closed:
             self._receive(DEADLINE_CHECK_S)
         return self.snapshot()
 
@@ -93,9 +93,9 @@ class Monitor:
             return snapshot
         return self.fresh()
 
-    def _is_unsettled(self) -> bool:
+    def _is_unsettled(self, only: Collection[str] | None) -> bool:
         return (
-            self._sampling.is_waiting(for_first_readings=True)
+            self._sampling.is_waiting(for_first_readings=True, only=only)
             or self._opencl_wanted is not None
             or self._amd_is_due
             or (self._opencl is not None and not self._opencl.finished)
@@ -147,7 +147,7 @@ class Monitor:
 
     def _off_limits(self) -> set[str]:
         fields, _ = self._stored.fields([row.identity for row in self._sampling.rows.values()])
-        hard = {id for id, values in fields.items() if "mask" in values and values["mask"].hard}
+        hard = {id for id, values in fields.items() if "mask" in values and values["mask"].hard} - set(self._forced)
         newly, self._hard_masked = hard - self._hard_masked, hard
         if any(self._sampling.rows[id].touched for id in newly):
             self._sampling.restart()
@@ -173,6 +173,7 @@ class Monitor:
             self._complete(device, {"index": index} | from_opencl.get(device.id, {}) | stored[device.id])
             for index, device in enumerate(devices)
         ]
+        devices = join.with_unclaimed_nodes(devices)
         if hidden := runtimes.hiding_variables(devices, os.environ):
             devices = [replace(device, hidden_by=hidden.get(device.id)) for device in devices]
         notices += [self._sampling.failure] if self._sampling.failure else []
@@ -194,8 +195,8 @@ class Monitor:
 
     def _complete(self, device: Device, fields: dict[str, Any]) -> Device:
         row = self._sampling.rows.get(device.id)
-        if row and row.present and "mask" in fields and fields["mask"].hard:
-            device = replace(row.identity, problem=NOT_READ, state="ok" if row.identity.driver else "no-driver")
+        if row and row.present and "mask" in fields and fields["mask"].hard and device.id not in self._forced:
+            device = replace(row.identity, problem=NOT_READ, state=row.bus_state)
         elif self._amd:
             device = self._amd.fill(device)
         if device.kind == "cpu":

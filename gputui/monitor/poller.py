@@ -45,7 +45,7 @@ class Poller(threading.Thread):
         self._requests.put(None)
 
     def run(self) -> None:
-        self._tell("identified", thread=threading.get_ident(), values=self._reader.identify())
+        self._tell("identified", thread=threading.get_ident(), values=self._reader.identify(), bus=self._bus_state())
         while request := self._requests.get():
             values: Values | None
             try:
@@ -56,6 +56,12 @@ class Poller(threading.Thread):
                 self._opened, values = False, {"state": "stale", "problem": f"unreadable: {error!r}"}
             self._tell("read", values=values)
             self._answered.set()
+
+    def _bus_state(self) -> str:
+        """All that is known of a card that must not be read."""
+        if self.card.passed_through or self.card.driver is None:
+            return "passthrough" if self.card.passed_through else "no-driver"
+        return "lost" if not pci.is_asleep(self.card) and pci.is_off_the_bus(self.card) else "ok"
 
     def _tell(self, stage: str, **facts: object) -> None:
         if not self._retired:

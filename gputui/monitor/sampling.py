@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gputui import codec
 from gputui.child import Child, Listener
 from gputui.config import Settings
-from gputui.model import Device, Snapshot
+from gputui.model import Device, Snapshot, State
 from gputui.wire import Message
 
 SAMPLER = "gputui.monitor.sampler"
@@ -29,6 +29,7 @@ class Row:
     device: Device
     stage: str = "identifying"  # then idle, starting, reading or orphaned
     thread: int | None = None
+    bus_state: State = "ok"
     read_at: float | None = None
     present: bool = True
     touched: bool = False
@@ -168,7 +169,7 @@ class Sampling:
         if any(getattr(row.identity, key) != value for key, value in lasting.items()):
             row.identity = replace(row.identity, **lasting)
         if stage == "identified":
-            row.thread = message["thread"]
+            row.thread, row.bus_state = message["thread"], message["bus"]
             row.device = row.identity if row.read_at is None else row.device
         else:
             values.setdefault("errors", row.device.errors)
@@ -209,9 +210,10 @@ class Sampling:
             return None
         return [row for row in self.rows.values() if row.present and row.asked_at and not self._is_overdue(row, now)]
 
-    def is_waiting(self, *, for_first_readings: bool) -> bool:
-        rows = self._awaited()
-        return rows is None or any(not (for_first_readings and row.read_at) for row in rows)
+    def is_waiting(self, *, for_first_readings: bool, only: Collection[str] | None = None) -> bool:
+        if (rows := self._awaited()) is None:
+            return True
+        return any(not (for_first_readings and row.read_at) for row in rows if only is None or row.identity.id in only)
 
     def is_identified(self) -> bool:
         rows = self._awaited()

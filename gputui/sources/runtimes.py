@@ -20,6 +20,12 @@ MASK_VARIABLES = (
 )
 ORDER_VARIABLES = ("CUDA_DEVICE_ORDER", "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "ZE_FLAT_DEVICE_HIERARCHY")
 GOVERNED = (*MASK_VARIABLES, *ORDER_VARIABLES, "RUSTICL_ENABLE")  # the marker lists them in this order
+COUNTS_BY = {
+    "CUDA_VISIBLE_DEVICES": ["CUDA_DEVICE_ORDER"],
+    "HIP_VISIBLE_DEVICES": ["ROCR_VISIBLE_DEVICES"],
+    "GPU_DEVICE_ORDINAL": ["ROCR_VISIBLE_DEVICES"],
+    "ZE_AFFINITY_MASK": ["ZE_ENABLE_PCI_ID_DEVICE_ORDER", "ZE_FLAT_DEVICE_HIERARCHY"],
+}
 GALLIUM_DRIVERS = {"radeonsi": ("amdgpu", "radeon"), "iris": ("i915", "xe"), "nouveau": ("nouveau",)}
 Env = Mapping[str, str]
 
@@ -38,12 +44,18 @@ def unmasked(env: Env) -> dict[str, str]:
 def inherited(env: Env) -> dict[str, str]:
     """The environment as it was before gputui's own settings were evaluated in it."""
     restored = dict(env)
-    for name, entry in zip(GOVERNED, restored.pop(MARKER, "").split(","), strict=False):
-        checksum, was_set, original = entry.partition(":")
-        if name in env and checksum == _checksum(env[name]):  # else someone has set it since
-            del restored[name]
-            with suppress(ValueError):
-                restored |= {name: os.fsdecode(bytes.fromhex(original))} if was_set else {}
+    entries = {
+        name: e.partition(":") for name, e in zip(GOVERNED, restored.pop(MARKER, "").split(","), strict=False) if e
+    }
+    intact = {name for name, (checksum, _, _) in entries.items() if name in env and checksum == _checksum(env[name])}
+    # Indices that someone has set since count in the order that gputui's own settings give, so those stay.
+    stay = {
+        base for name, bases in COUNTS_BY.items() if name in env and name in entries.keys() - intact for base in bases
+    }
+    for name in intact - stay:
+        del restored[name]
+        with suppress(ValueError):
+            restored |= {name: os.fsdecode(bytes.fromhex(entries[name][2]))} if entries[name][1] else {}
     return restored
 
 
@@ -94,7 +106,14 @@ def cuda_visible(devices: Sequence[Device], env: Env) -> list[Unit]:
         return units
     if "MIG-" in text:
         return [Unit(card, uuid) for card in cards for uuid in card.instances if uuid.lower() in text.lower()]
-    return _listed(units, text, lambda _: [])
+    visible = _listed(units, text, lambda _: [])
+    # A hard-masked card cannot be asked where it ranks, so an index counts only if it would at every rank.
+    if env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID" and len({card.pci_id for card in cards}) > 1:
+        unranked, ranked = [u for u in units if u.card.hard_masked], [u for u in units if not u.card.hard_masked]
+        for rank in range(len(ranked) + 1 if unranked else 0):
+            possible = _listed(ranked[:rank] + unranked + ranked[rank:], text, lambda _: [])
+            visible = [unit for unit in visible if unit in possible]
+    return visible
 
 
 def rocm_order(devices: Sequence[Device], absent: Collection[str] = ()) -> list[Unit]:

@@ -97,7 +97,8 @@ def recent() -> list[Run]:
     found = []
     for id in reversed(_ids()):
         with suppress(GputuiError):
-            found.append(current(id))
+            if (run := current(id)).ended or run.host == host_name():  # a cluster's nodes share one home
+                found.append(run)
     return found
 
 

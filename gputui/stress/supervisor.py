@@ -39,8 +39,9 @@ class Supervisor:
 
     def supervise(self) -> None:
         run, by_id = self._run, {device.id: device for device in self._devices}
-        with tempfile.TemporaryDirectory(prefix="gputui-icd-") as folder, Monitor(self._settings, thorough=True) as m:
-            threading.Thread(target=self._read, args=(m,), daemon=True).start()
+        monitor = Monitor(self._settings, thorough=True, forced=[card.id for card in run.devices])
+        with tempfile.TemporaryDirectory(prefix="gputui-icd-") as folder, monitor:
+            threading.Thread(target=self._read, args=(monitor,), daemon=True).start()
             try:
                 for card in run.devices:
                     staffing = Staffing(by_id[card.id], self._devices, folder)
@@ -48,14 +49,14 @@ class Supervisor:
                 self._loop()
             finally:
                 for trial in self._live():
-                    trial.conclude("interrupted", self.stop_cause or "its supervisor failed")
+                    trial.interrupt(self.stop_cause or "its supervisor failed")
         self._finish()
 
     def _hear(self, worker: Child, message: wire.Message | None) -> None:
         self._inbox.put((worker, message))
 
     def _read(self, monitor: Monitor) -> None:
-        self._inbox.put(monitor.settled(self._settings.driver_start_s))
+        self._inbox.put(monitor.settled(only=[card.id for card in self._run.devices]))
         for snapshot in monitor.snapshots():
             self._inbox.put(snapshot)
 
@@ -75,6 +76,9 @@ class Supervisor:
                 if self._may_start() or isinstance(item, Snapshot):
                     for trial in self._live():
                         trial.tell(self._go_s)
+            if not self._has_readings and self._inbox.empty():  # a driver may take many seconds to start
+                for trial in self._live():
+                    trial.tell(None)
             if self._run.stop_marker.exists():
                 self.stop_cause = "it was stopped"
 
@@ -105,7 +109,10 @@ class Supervisor:
                 rates = {card.id: card.rates for card in run.devices if card.verdict == "pass"}
                 state.benchmarks().put(dict(rates), self._devices)
             else:
-                finished = (card for card in run.devices if card.reason != "interrupted")
+                # A run that could not tell does not clear a card that has failed.
+                failed = {id for id, old in state.verdicts().by_device(self._devices).items() if old.verdict == "fail"}
+                unsure = {c.id for c in run.devices if c.verdict == "inconclusive" and c.id in failed}
+                finished = (card for card in run.devices if card.reason != "interrupted" and card.id not in unsure)
                 verdicts = {c.id: Verdict(c.verdict, c.reason, c.explanation or "", now) for c in finished if c.verdict}
                 state.verdicts().put(dict(verdicts), self._devices)
         except GputuiError as error:

@@ -3,12 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gputui import codec, units
 from gputui.child import Child, Listener
 from gputui.config import Settings
 from gputui.model import ERROR_COUNTERS, Device, Errors
 from gputui.monitor import alerts
+from gputui.sources.xids import HARMLESS_XIDS, xid_text
 from gputui.stress.heat import HeatGuard
 from gputui.stress.record import INCONCLUSIVE, MEASURES, CardRun, Run
 from gputui.stress.speed import Sample, Speeds
@@ -29,7 +31,7 @@ class Trial:
         self._run, self.record, self.card, self._settings = run, record, card, settings
         self._staffing, self._listener = staffing, listener
         self._heat, self.speeds = HeatGuard(card, run.max_temp_c), Speeds()
-        self._first_errors: Errors | None = None
+        self._first_errors = self._last_errors = Errors()
         self._totals: dict[tuple[str, str], Counter[str]] = {}
         self._own_pids: set[int] = set()
         self._host_busy, self._readings = False, 0
@@ -156,15 +158,16 @@ class Trial:
 
     def _note_errors(self, card: Device) -> tuple[str, str] | None:
         record = self.record
-        if self._first_errors is None:
-            self._first_errors = self._last_errors = card.errors
         if xid := alerts.new_xid(self._last_errors, card.errors):
             record.xids = sorted({*record.xids, xid})
         self._last_errors = card.errors
+        # A counter counts from its first reading, which for a sleeping card comes late.
+        unread = (name for name in ERROR_COUNTERS if getattr(self._first_errors, name) is None)
+        self._first_errors = replace(self._first_errors, **{name: getattr(card.errors, name) for name in unread})
         record.counter_growth |= card.errors.growth_since(self._first_errors)
         grown = record.counter_growth.items()
         damage = [f"{n:,} {ERROR_COUNTERS[name]}" for name, n in grown if name in DAMAGE and n >= DAMAGE[name]]
-        damage += [alerts.xid_text(xid) for xid in record.xids if xid not in alerts.HARMLESS_XIDS]
+        damage += [xid_text(xid) for xid in record.xids if xid not in HARMLESS_XIDS]
         return ("driver-errors", f"its driver reported {', '.join(damage)}") if damage else None
 
     def _note_readings(self, card: Device) -> None:
@@ -187,12 +190,16 @@ class Trial:
                 record.trace_step_s = 2 * readings_a_point * self._settings.interval_s
         self._readings += 1
 
+    def interrupt(self, cause: str) -> None:
+        """What the worker has already come to stands."""
+        self.conclude(*self._ending or ("interrupted", cause))
+
     def conclude(self, reason: str | None, explanation: str) -> None:
         """With no reason the verdict waits for `judge_speed`."""
         self._dismiss()
         record, self._ending = self.record, None
         record.remarks += [f"{n:,} {ERROR_COUNTERS[name]} during the run" for name, n in record.counter_growth.items()]
-        record.remarks += [alerts.xid_text(xid) for xid in record.xids]
+        record.remarks += [xid_text(xid) for xid in record.xids]
         if record.link_under_load and (link := record.link_under_load).narrow:
             record.remarks.append(f"its link ran at x{link.width} of x{link.max_width}")
         if record.peak_temperature_c is None and self._began_at:

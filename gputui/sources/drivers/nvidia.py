@@ -13,6 +13,7 @@ from gputui.sources import pci, sysfs
 from gputui.sources.drivers import base
 from gputui.sources.drivers.base import UnreadableError
 from gputui.sources.pci import Card, Values
+from gputui.sources.xids import HARMLESS_XIDS
 from gputui.text import valid_name
 
 PROC_GPUS = "/proc/driver/nvidia/gpus"
@@ -138,9 +139,12 @@ class Reader(base.Reader):
             self._xids.setdefault("xid_count", 0)
 
     def _collect_xids(self) -> None:
+        """A grave Xid is often followed by harmless ones, which must not hide it."""
+        xid = None
         with suppress(nvml.NVMLError):  # a timeout, once there are no more
             for _ in range(MOST_EVENTS_A_ROUND if self._xids else 0):
-                xid = nvml.nvmlEventSetWait_v2(self._events, 0).eventData
+                new = nvml.nvmlEventSetWait_v2(self._events, 0).eventData
+                xid = new if new not in HARMLESS_XIDS or xid in (None, *HARMLESS_XIDS) else xid
                 self._xids = {"last_xid": xid, "xid_count": self._xids["xid_count"] + 1}
 
     def _fixed_facts(self) -> Values:
@@ -167,7 +171,6 @@ class Reader(base.Reader):
         if not self._fixed:
             self._listen_for_xids()
             self._fixed = self._fixed_facts()
-        self._collect_xids()
         self._loads_due = True  # 3 ms a call, so it follows the slow readings
         mig = self._ask("MigMode")
         self._is_split = bool(mig and mig[0])

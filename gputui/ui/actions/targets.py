@@ -1,11 +1,13 @@
 """The cards that an action takes."""
 
 import os
+from dataclasses import replace
 
 from gputui.errors import GputuiError
 from gputui.masking import plan
 from gputui.masking.plan import Choice
 from gputui.model import Device
+from gputui.monitor.stored import Stored
 from gputui.view.board import Board
 
 
@@ -22,8 +24,10 @@ def choice(board: Board) -> Choice:
     """As if each had been named with -g."""
     gpus = ",".join(card.id for card in cards(board))
     assert board.snapshots[0]
+    masks = Stored().masks(board.local_devices)  # the snapshot may not yet show the last press of m
+    devices = tuple(replace(device, mask=masks.get(device.id)) for device in board.local_devices)
     try:
-        return plan.choose(board.snapshots[0], gpus, os.environ)
+        return plan.choose(replace(board.snapshots[0], devices=devices), gpus, os.environ)
     except GputuiError as error:
         raise GputuiError(str(error).replace(plan.FORCE_HINT, "; m unmasks it")) from None
 

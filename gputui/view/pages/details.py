@@ -3,7 +3,7 @@
 from gputui import clock, units
 from gputui.masking.masks import describe
 from gputui.model import ERROR_COUNTERS, Device
-from gputui.monitor.alerts import xid_text
+from gputui.sources.xids import xid_text
 from gputui.view import numbers, tiles, words
 from gputui.view.board import Board
 from gputui.view.lines import DASH, Line, column_width, flowed, heading, wrapped
