@@ -129,7 +129,7 @@ async def test_launching_and_its_history(user):
     await user.press("ctrl+u", *"sleep 600", "enter")
     await user.sees("Job 2")
     await user.press("J", "K", "y")
-    await user.sees("exit 143")
+    await user.sees("stopped  ")
 
 
 @rig_of("rtx4090", {"model": "gtx1070", "display": True})

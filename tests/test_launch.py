@@ -162,3 +162,17 @@ def test_orphans_are_reaped_and_those_still_alive_leave_the_answer_open():
     waiting = "pid=$(sleep 0.2 >/dev/null & echo $!); while kill -0 $pid; do sleep 0.1; done; sleep 1"
     assert words(gputui("run", "--verify", "--", "sh", "-c", waiting)) == {NVIDIA: "unused"}
     assert words(gputui("run", "--verify", "--", "sh", "-c", "sleep 1; sleep 3 &")) == {NVIDIA: "unknown"}
+
+
+@rig_of("rtx4090", "fiji")
+def test_run_keeps_to_what_env_chose_unless_told_otherwise():
+    import gputui as package
+
+    assert gputui("run", "--", "printenv", "GPUTUI_GPUS", **package.environment(1)).stdout == "1\n"
+    assert gputui("run", "-g", 0, "--", "printenv", "GPUTUI_GPUS", **package.environment(1)).stdout == "0\n"
+
+
+@rig("ssh")
+def test_a_closed_neighbour_is_warned_of_and_isolation_gets_round_it():
+    assert "--isolate" in gputui("run", "-g", 0, "--", "true").stderr
+    assert "gfx600" in gputui("run", "-g", 0, "--isolate", "--", "clinfo", "-l").stdout

@@ -58,6 +58,8 @@ def ids(arguments: Namespace) -> int:
     wanted = {device.id for device in _chosen(snapshot, arguments.gpus).devices}
     opencl, trouble = numbering.ask_system_loader(snapshot.devices, settings) if settings.opencl else ({}, None)
     rows = [row for row in numbering.numbers(snapshot.devices, opencl) if row.id in wanted]
+    if variables := sorted({device.hidden_by for device in snapshot.devices if device.hidden_by}):
+        output.say(f"{' and '.join(variables)} hides cards in this shell; only the OpenCL numbers allow for that")
     if trouble:
         output.say(trouble)
     if arguments.json:

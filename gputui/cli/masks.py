@@ -83,6 +83,8 @@ def unmask(arguments: Namespace) -> int:
         f"absent: {c.name} ({c.id})" for c in gone
     ]:
         print(f"{title} is unmasked")
+    if not gone and not any(card.id in before for card in cards):
+        output.say("nothing was masked there")
     if stuck := [
         f"{c.title} is still {masks.describe(left[c.id])}; {masks.how_to_lift(c, left[c.id])}"
         for c in cards

@@ -10,6 +10,7 @@ from gputui.errors import BAD_INPUT, RUN_FAILED, GputuiError
 
 GPUS = "indices, ranges, PCI addresses, UUIDs, labels, nvidia, amd, intel, cpu, display, headless or all"
 SHELLS = ("sh", "fish", "cmd", "powershell", "systemd", "docker")
+SHELL_ALIASES = {"bash": "sh", "zsh": "sh", "pwsh": "powershell"}
 EXAMPLES = """examples:
   gputui                            the dashboard; ? shows its keys
   gputui --host rig1 --host rig2    with other machines' cards
@@ -165,7 +166,11 @@ def _launching(command: Command) -> None:
     parser = command("env", "env", "print the settings that leave only some cards visible", "env -g 0,2 --shell fish")
     parser.gpus()
     parser.add_argument(
-        "--shell", choices=SHELLS, default="cmd" if sys.platform == "win32" else "sh", help="the syntax"
+        "--shell",
+        type=lambda name: SHELL_ALIASES.get(name.lower(), name.lower()),
+        choices=SHELLS,
+        default="cmd" if sys.platform == "win32" else "sh",
+        help="the syntax",
     )
     parser.flag("--force", force)
     examples = "run -g 0-3 --verify -- ./train", "run --count 2 --wait --detach -- ./train", "run --each -- ./miner"
@@ -238,9 +243,20 @@ GROUPS = {
 
 
 def parse(words: list[str]) -> argparse.Namespace:
+    commands = [name for names in GROUPS.values() for name in names]
+    words = [*words[1:2], "--help"] if words[:1] == ["help"] else words
+    if words and not words[0].startswith("-") and words[0] not in commands:
+        from gputui.tomlfile import unknown as no_such
+
+        build("").error(f"{words[0][:40]!r}: {no_such(words[0], commands, 'command')}")
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)
     if unknown:
-        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)[:200]!r}")
+        usage = arguments.parser.format_usage()
+        hint = (
+            " (cards go after -g)" if "[-g" in usage else " (cards are one list, as in 2,3)" if "GPUS" in usage else ""
+        )
+        is_cards = unknown[0] == "-g" or not unknown[0].startswith("-")
+        arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)[:200]!r}{hint * is_cards}")
     if arguments.handler != "dashboard" and (arguments.host or arguments.demo or arguments.replay):
         arguments.parser.error("--host, --demo and --replay are for the dashboard alone")
     return arguments

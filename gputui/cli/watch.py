@@ -1,5 +1,6 @@
 """`watch`."""
 
+import shutil
 import signal
 import sys
 from argparse import Namespace
@@ -27,6 +28,8 @@ def _write(text: str) -> None:
 def main(arguments: Namespace) -> int:
     command = None if arguments.on_alert is None else config.parse_command(arguments.on_alert)
     settings = output.settings_from(arguments, alert_command=command)
+    if settings.alert_command and not shutil.which(settings.alert_command[0]):
+        output.say(f"warning: there is no program {settings.alert_command[0]!r}, so no alert will be sent")
     alerts, alert_command = Alerts(settings), AlertCommand(settings, output.say)
     also = frozenset(["command"] * arguments.commands)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

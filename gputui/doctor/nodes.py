@@ -74,9 +74,13 @@ def _shut_out_by_neighbour(case: Case, card: Device) -> Finding | None:
         return None
     finding = _permission(_closed(neighbours[0]))
     if isolation.obstacle():
-        return replace(finding, evidence="ROCm lists no card at all while one card's node refuses it.")
+        return replace(
+            finding, evidence=steps(finding.evidence, "ROCm lists no card while one card's node refuses it.")
+        )
     if any(card.id in case.probes.seen(case.probes.ask([p.driver], hidden=neighbours)) for p in case.meant_for(card)):
-        return replace(finding, evidence=f"That costs you {card.id} too: it appears once the closed node is hidden.")
+        proof = f"That costs you {card.id} too: it appears once the closed node is hidden."
+        stopgap = steps(f"# Until then, {card.id} works with:", f"gputui run -g {card.id} --isolate -- PROGRAM")
+        return replace(finding, evidence=steps(finding.evidence, proof), fix=steps(finding.fix, stopgap))
     return None
 
 

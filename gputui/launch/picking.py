@@ -68,7 +68,9 @@ def pick(choice: Choice, request: Request, speed: dict[str, float] | None) -> tu
     if not request.wants_free_cards:
         return replace(choice, cards=cards[:wanted]), []
     if (needed := request.min_free_bytes) and sum((c.memory_total_bytes or needed) >= needed for c in cards) < wanted:
-        raise GputuiError(f"fewer than {count(wanted, 'card')} here have {units.size(needed)} of memory at all")
+        raise GputuiError(
+            f"{count(wanted, 'card')} with {units.size(needed)} of memory wanted, and too few are that large"
+        )
     with locks.turn():
         reasons = {card.id: _why_not_free(card, needed) for card in cards}
         held = {card.id: lock for card in cards if not reasons[card.id] and (lock := locks.try_lock(card)) is not None}

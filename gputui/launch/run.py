@@ -16,6 +16,7 @@ from gputui.launch.request import Request
 from gputui.launch.supervise import Program
 from gputui.masking import plan
 from gputui.masking.plan import Choice
+from gputui.model import Snapshot
 from gputui.monitor.local import Monitor
 from gputui.sources import runtimes
 
@@ -28,6 +29,18 @@ def _let_sampler_end() -> None:
     for thread in threading.enumerate():
         if thread is not threading.current_thread():
             thread.join(REAPING_S)
+
+
+def _warnings(choice: Choice, request: Request) -> list[str]:
+    if not choice.cards and any(device.is_card for device in choice.devices):
+        return ["warning: no GPU is left for the program"]
+    fenced = choice.fenced(isolate=request.isolate)
+    closed = [d for d in choice.devices if d.driver == "amdgpu" and not d.accessible and d not in fenced]
+    if any(os.path.exists(node) for d in closed for node in d.nodes) and any(
+        c.driver == "amdgpu" for c in choice.cards
+    ):
+        return [f"warning: ROCm lists no card while {closed[0].id} is closed to you; --isolate gets round that"]
+    return []
 
 
 class Launch:
@@ -47,7 +60,7 @@ class Launch:
         if sys.platform == "darwin" and (request.verify or request.isolate or request.gpus) and not request.fastest:
             raise GputuiError("macOS has no way to hide a GPU or to see who uses it; --fastest names the one to choose")
         choice, locks = self._choose()
-        for remark in choice.remarks:
+        for remark in choice.remarks + _warnings(choice, request):
             self.say(remark)
         if request.each and not choice.cards:
             raise GputuiError("--each has no card to run on")
@@ -66,10 +79,15 @@ class Launch:
         request = self.request
         with Monitor(self.settings) as monitor:
             snapshot = plan.look(monitor, request.gpus, os.environ)
-            choice = plan.choose(snapshot, request.gpus, os.environ, force=request.force)
+            choice = self._among(snapshot)
             if not (request.wants_free_cards or request.fastest):
                 return choice, []
             return self._pick(monitor, choice)
+
+    def _among(self, snapshot: Snapshot) -> Choice:
+        """With no -g, what `gputui env` has chosen for this shell holds."""
+        choice = plan.choose(snapshot, self.request.gpus, os.environ, force=self.request.force)
+        return choice if self.request.gpus else replace(choice, cards=[c for c in choice.cards if not c.hidden_by])
 
     def _pick(self, monitor: Monitor, choice: Choice) -> tuple[Choice, list[int]]:
         from gputui import state
@@ -79,7 +97,7 @@ class Launch:
         if request.fastest:
             if not all(card.id in state.benchmarks().by_device(choice.devices) for card in choice.cards):
                 monitor.want_opencl()
-                choice = plan.choose(monitor.settled(), request.gpus, os.environ, force=request.force)
+                choice = self._among(monitor.settled())
             speeds = picking.speeds(choice, self.say)
         while True:
             try:
@@ -93,7 +111,7 @@ class Launch:
                     self.on_waiting()
             waiting = True
             time.sleep(self.settings.interval_s)
-            choice = plan.choose(monitor.fresh(), request.gpus, os.environ, force=request.force)
+            choice = self._among(monitor.fresh())
         for card in picked.cards:
             offers = (f"; choose OpenCL platform {e.platform!r}, device {e.name!r}" for e in card.opencl[:1])
             self.say(f"picked {card.title}{''.join(offers) if sys.platform != 'linux' else ''}")

@@ -15,6 +15,7 @@ from gputui.monitor.local import Monitor
 from gputui.sources import kfd, pci, runtimes, sysfs
 from gputui.sources.opencl import icd
 from gputui.sources.runtimes import Env
+from gputui.text import listed
 
 FORCE_HINT = " (--force overrides that)"
 UNUSABLE_STATES = ("lost", "stale", "no-driver", "passthrough")
@@ -48,7 +49,7 @@ def choose(snapshot: Snapshot, text: str | None, env: Env, *, force: bool = Fals
         return Choice([], snapshot.devices)
     selection = selector.select("all" if text is None else text, snapshot.devices)
     hidden = runtimes.hiding_variables(snapshot.devices, runtimes.inherited(env))
-    cards, remarks = [], []
+    cards, left_out = [], dict[str, list[Device]]()
     for device in selection.devices:
         named = device.id in selection.named
         if not (obstacle := _obstacle(device, hidden.get(device.id), named=named, force=force)):
@@ -56,7 +57,13 @@ def choose(snapshot: Snapshot, text: str | None, env: Env, *, force: bool = Fals
         elif named:
             raise GputuiError(f"{device.title} {obstacle}")
         else:
-            remarks.append(f"left out {device.title}, which {obstacle}")
+            left_out.setdefault(obstacle, []).append(device)
+    remarks = [
+        f"left out {some[0].title}, which {why}"
+        if len(some) == 1
+        else f"left out {listed(str(device.index) for device in some)}, each of which {why}"
+        for why, some in left_out.items()
+    ]
     if not cards and text is not None:
         raise GputuiError("\n  ".join([f"no card of {text!r} can be used:", *remarks]))
     return Choice(cards, snapshot.devices, selection.named, remarks)

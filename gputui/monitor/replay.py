@@ -29,7 +29,7 @@ class ReplayFeed(Feed):
     def caption(self) -> str:
         start_s, end_s = self._recording.first.time_s, self._recording.last.time_s
         position = f"{units.duration(max(0, self._frame.time_s - start_s))}/{units.duration(max(0, end_s - start_s))}"
-        pace = self._remark or ("paused" if self.paused else f"x{self.speed:g}")
+        pace = " ".join(filter(None, [self._remark, "paused" if self.paused else f"x{self.speed:g}"]))
         skipped = f", {count(len(damaged), 'damaged line')} skipped" if (damaged := self._recording.damaged) else ""
         return f"REPLAY {clock.readable(self._frame.snapshot.time)} {position} {pace}{skipped}"
 

@@ -185,7 +185,9 @@ class Dashboard(App[None], inherit_bindings=False):
             getattr(import_module(f"gputui.ui.actions.{module}"), name)(self, *direction)
             self.follower.catch_up()
         elif keys.find(pressed, {"act"}, self.board.page):
-            self.say("That key is off: this view is read-only.", "warning")
+            self.say(
+                f"That key is off: {'this is read-only' if self.monitor else 'these cards are not here'}.", "warning"
+            )
 
     async def _match_field(self) -> None:
         dialog = self.board.dialog if self.board.dialog and self.board.dialog.prompt is not None else None

@@ -48,4 +48,9 @@ def run(feeds: Sequence[Feed], mailbox: Mailbox, settings: Settings, palette: Pa
             mailbox.divert(None)
         sys.setswitchinterval(usual_switch_s)
         app.run(mouse=False)
+    if any(not (run.verdict or run.detached) for run in board.runs):
+        print(
+            "gputui: a stress test that was started here ends with it; `gputui stress --detach` goes on",
+            file=sys.stderr,
+        )
     return app.return_code or 0

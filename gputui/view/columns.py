@@ -103,9 +103,10 @@ COLUMNS = [
     Column("fan", " FAN", 4, _fan, 1),
     Column("link", "LINK", 9, _link),
     Column("opencl", "CL", 2, _opencl, 1),
-    Column("notes", "NOTES", 9, _notes),
+    Column("notes", "NOTES", 8, _notes),
 ]
-# What gets room first. A step with `+` widens a column that is there already.
+# What gets room first. A step with `+` widens a column that is there already; "warnings" is the notes,
+# if they hold one.
 PRIORITY = [
     "index",
     "name",
@@ -114,10 +115,11 @@ PRIORITY = [
     "load",
     "memory",
     "name+",
-    "power",
     "label",
-    "notes",
+    "warnings",
+    "power",
     "load bar",
+    "notes",
     "fan",
     "opencl",
     "clock",
@@ -146,11 +148,12 @@ def layout(subjects: Sequence[Subject], width: int | None, without: Sequence[str
     }
     widths["address"] = widths["address"] and max(7, widths["address"])
     growth = {"name+": min(USUAL_NAME, name_width), "name++": name_width, "load bar+": BAR, "notes+": 18}
+    has_warnings = any(s.finding or any(style != "muted" for _, style in words.notes(s.device)) for s in subjects)
     gaps = {column.key: column.gap for column in COLUMNS}
     room, chosen = 10_000 if width is None else width, dict[str, int]()
     for step in PRIORITY:
-        key = step.rstrip("+")
-        if key in without or not widths[key]:
+        key = "notes" if step == "warnings" and has_warnings else step.rstrip("+")
+        if key in without or not widths.get(key) or (key in chosen and step not in growth):
             continue
         if step in growth:
             extra = max(0, min(room, growth[step] - chosen[key])) if key in chosen else 0

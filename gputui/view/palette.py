@@ -13,7 +13,7 @@ from gputui.view.theme import Colour, Theme
 SHADES = 8
 DIMMEST_SHARE = 0.4
 CUBE = (0, 95, 135, 175, 215, 255)
-PLAIN_GLYPHS = str.maketrans("╭╮╰╯├└─│━╸╌▁▂▃▄▅▆▇█●○▸■✓✗▲▼…–·↑↓←→", "+++++`-|##._..::|##*o>*+x^v~--^v<>")
+PLAIN_GLYPHS = str.maketrans("╭╮╰╯├└─│━╸╌▁▂▃▄▅▆▇█●○▸■✓✗▲▼…–·↑↓←→", "+++++`-|##._..::|##*o>*+x^v.--^v<>")
 
 
 class Look(NamedTuple):

@@ -54,7 +54,7 @@ def of_metric(device: Device, history: History, name: str, *, named: bool) -> Ti
     def draw(width: int, height: int) -> list[Line]:
         metric, values = METRICS[name], history.of(device, name)[-(width - 4) :]
         title = [(f"{device.index} " * named, "muted"), (name.capitalize(), f"{metric.role} bold")]
-        span = [(units.duration((width - 4) * history.interval_s), "muted")]
+        span = [(f"last {units.duration((width - 4) * history.interval_s)}", "muted")] * (width >= 34)
         peak = [] if (highest := _peak(values)) is None else [(f"peak {metric.amount(highest)}", "muted")]
         body = plot(metric, values, metric.top(device), width - 4, height - 2)
         return box(title, body, width, height, corner=[(metric.now(device), "bold")], foot=joined([peak, span]))

@@ -9,7 +9,7 @@ from gputui.view.lines import DASH, Span, clipped, width_of
 
 WARM_MARGIN_C, HOT_MARGIN_C = 15, 5
 USUAL_LIMIT_C = 95
-FILLERS = ("Graphics", "Series", "GPU", "Processor")
+FILLERS = ("Graphics", "Series", "GPU", "Processor", "Family", "OEM", "/")
 LONGEST_STATE = 12
 SEVERITY_STYLES = {"error": "critical", "warning": "warning", "note": "muted"}
 VERDICT_SPANS = {"pass": ("✓ PASS", "good bold"), "fail": ("✗ FAIL", "critical bold")}
@@ -23,7 +23,7 @@ def short_name(name: str | None, width: int) -> str:
     numbered = [at for at, word in enumerate(words) if re.search(r"\d", word) and not re.fullmatch(r"\d+G[Bi]*", word)]
     last = max((at for at, word in enumerate(words) if word not in FILLERS), default=0)
     model = next((at for at in numbered if re.search(r"\d{3}", words[at])), numbered[0] if numbered else last)
-    while width_of(" ".join(words)) > width and len(words) > 1:
+    while len(words) > 1 and (width_of(" ".join(words)) > width or words[-1] == "/"):
         if model and (words[-1] not in FILLERS or model == len(words) - 1):
             words, model = words[1:], model - 1
         else:
@@ -105,7 +105,9 @@ def notes(device: Device) -> list[Span]:
         found.append((f"Xid {device.errors.last_xid}", "warning"))
     if device.errors.ecc_uncorrected:
         found.append(("ECC errors", "critical"))
-    found += [("power cap", "muted") if why == "power" else (f"throttled: {why}", "warning") for why in device.throttle]
+    found += [("power cap", "muted") if why == "power" else (f"{why} throttling", "warning") for why in device.throttle]
+    if device.link.narrow:
+        found.append((f"x{device.link.width} link", "warning"))
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))
     if device.hidden_by:

@@ -47,5 +47,5 @@ def apply_fix(app: Dashboard) -> None:
     masks.set_mask(app, cards, "hangs or crashes its driver", hard=True)
     if app.settings.opencl:
         app.monitor.want_opencl()
-    board.diagnosis = None
+    board.diagnosis, board.cursor, board.selected = None, (0, cards[0].id), set()
     view.show(app, "overview")

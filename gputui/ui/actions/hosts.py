@@ -1,5 +1,6 @@
 """Visiting another host's own dashboard."""
 
+import signal
 import subprocess
 
 from gputui.errors import GputuiError
@@ -11,11 +12,13 @@ def visit(app: Dashboard) -> None:
     row = app.board.current()
     if row is None or not isinstance(feed := app.feeds[row.host], RemoteFeed):
         raise GputuiError("Move to another host's row first.")
+    usual = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for ssh
     with app.suspend():
         try:
             ending = f"status {status}" if (status := subprocess.call(feed.dashboard_command())) else None
         except OSError as error:
             ending = error.strerror
+    signal.signal(signal.SIGINT, usual)
     app.canvas.redraw(None)
     if ending:
         raise GputuiError(f"ssh to {feed.host} failed: {ending}")

@@ -22,10 +22,10 @@ def draw(board: Board, width: int, height: int) -> list[Line]:
         tiles.of_metric(device, board.histories[row.host], name, named=False) for name in list(tiles.METRICS)[:count]
     ]
     graphs = tiles.grid(each, width, min(14, height // 3))
-    sections = {"Card": _identity(device), "Readings": _readings(device), "Driver": _driver(device)}
+    sections = {"Card": _identity(device)}
     if row.host == 0 and board.numbers and device.id in board.numbers:
         sections["Number in each API (~ derived)"] = dict(numbers.facts(board.numbers[device.id]))
-    sections["Errors"] = _errors(device)
+    sections |= {"Readings": _readings(device), "Driver": _driver(device), "Errors": _errors(device)}
     lines = _flowed(sections, width - 4)
     for entry in device.opencl:
         summary = {name.replace("_", " "): getattr(entry, name) for name in ("name", "compute_units", "max_clock_mhz")}
@@ -42,7 +42,7 @@ def _section(title: str, facts: Facts, width: int) -> list[Line]:
     key_width = min(WIDEST_KEY, width // 2, max(18, *map(len, facts)))
     lines = [heading(title)]
     for key, value in facts.items():
-        text, lead = DASH if value in (None, "") else str(value), (f"{key[:key_width]:<{key_width}}  ", "muted")
+        text, lead = DASH if value in (None, "") else str(value), (f"{key[: width - 12]:<{key_width}}  ", "muted")
         if " " not in text and len(key) + 2 <= width - len(text) < key_width + 2:  # a UUID stays whole
             lead = key.ljust(width - len(text)), "muted"
         lines += [[lead, (text, "")]] if len(lead[0] + text) <= width else wrapped(text, width, "", lead)

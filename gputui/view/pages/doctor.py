@@ -23,13 +23,16 @@ def ladders(cards: list[Ladder], width: int) -> list[Line]:
         lines.append(
             [(name, "bold"), (address, "muted"), *((f"{mark:^{len(t)}} ", style) for (mark, style), t in rungs)]
         )
+    if any(rung != "ok" for card in cards for rung in card.checks.values()):
+        lines.append([("   ✓ passed  ✗ failed  · not reached  ? could not be checked", "muted")])
     return lines
 
 
-def _finding(finding: Finding, width: int, *, wrap_commands: bool) -> list[Line]:
+def _finding(finding: Finding, indices: dict[str, int], width: int, *, wrap_commands: bool) -> list[Line]:
     style = "accent" if finding.severity == "note" else words.SEVERITY_STYLES[finding.severity]
     lines = wrapped(finding.summary, width, "bold", (f"{finding.severity.upper():<9}", f"{style} bold"))
-    tags = " · ".join(filter(None, [finding.code, finding.confidence, ", ".join(finding.devices)]))
+    devices = (f"GPU {indices[id]} ({id})" if id in indices else id for id in finding.devices)
+    tags = " · ".join(filter(None, [finding.code, finding.confidence, ", ".join(devices)]))
     lines += wrapped(tags, width, "muted", (" " * 9, ""))
     lines += wrapped(finding.evidence, width, "", ("  Why    ", "muted"))
     for at, step in enumerate(finding.fix.splitlines()):
@@ -44,7 +47,7 @@ def report_lines(report: Report, width: int, *, first: str | None = None, wrap_c
     """Findings about the card `first` come before the rest."""
     lines = [*ladders(report.cards, width), []] if report.cards else []
     for finding in sorted(report.findings, key=lambda f: first not in f.devices or f.severity == "note"):
-        lines += _finding(finding, width, wrap_commands=wrap_commands)
+        lines += _finding(finding, {card.id: card.index for card in report.cards}, width, wrap_commands=wrap_commands)
     if all(finding.severity == "note" for finding in report.findings):
         lines.append([("✓ Nothing is wrong that these checks can see.", "good")])
     return lines + [line for text in report.unread for line in wrapped(f"Unread: {text}.", width, "muted")]

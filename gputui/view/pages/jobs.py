@@ -1,6 +1,7 @@
 """Detached jobs, and the output of the one under the cursor."""
 
 import shlex
+import signal
 from collections.abc import Sequence
 
 from gputui import clock
@@ -14,6 +15,8 @@ MOST_ROWS = 8
 
 def _state(job: Job) -> Span:
     if job.state == "ended":
+        if job.status == 128 + signal.SIGTERM:
+            return "stopped", "warning"
         return ("done", "good") if job.status == 0 else (f"exit {job.status}", "critical")
     return job.state, "warning" if job.state == "vanished" else "accent bold"
 

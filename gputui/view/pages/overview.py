@@ -30,6 +30,9 @@ def draw(board: Board, width: int, height: int) -> list[Line]:
     for_processes = for_processes if for_processes >= 4 else 0
     graphs = _graphs(board, rows, width, room - for_processes)
     if room - len(graphs) >= 4 and (listed or graphs):
+        if len(listed) > room - len(graphs) - 3:
+            current = rows[board.cursor_place(rows)]
+            listed.sort(key=lambda row: (row.host, row.device.id) != current.key)
         return lines + graphs + processes.panel(board, listed, width, room - len(graphs))
     return lines + graphs
 
