@@ -26,4 +26,4 @@ def test_macos_cannot_verify(monkeypatch):
     launch = Launch(Request(("true",), verify=True), config.load(), print)
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(GputuiError, match="--fastest"):
-        launch.run()
+        launch.run(monitor=None)

@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(RUN_FAILED if self.prog == "gputui run" else BAD_INPUT, f"{self.prog}: {message}; see --help\n")
+        self.exit(RUN_FAILED if self.prog == "gputui run" else BAD_INPUT, f"{self.prog}: {message} (see --help)\n")
 
     def flag(self, name: str, help: str, action: str = "store_true", **options: Any) -> None:
         self.add_argument(name, help=help, action=action, **options)
@@ -252,9 +252,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)
     if unknown:
         usage = arguments.parser.format_usage()
-        hint = (
-            " (cards go after -g)" if "[-g" in usage else " (cards are one list, as in 2,3)" if "GPUS" in usage else ""
-        )
+        hint = "; cards go after -g" if "[-g" in usage else "; cards are one list, as in 2,3" if "GPUS" in usage else ""
         is_cards = unknown[0] == "-g" or not unknown[0].startswith("-")
         arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)[:200]!r}{hint * is_cards}")
     if arguments.handler != "dashboard" and (arguments.host or arguments.demo or arguments.replay):

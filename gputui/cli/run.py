@@ -3,9 +3,10 @@
 from argparse import Namespace
 
 from gputui.cli import output
+from gputui.codec import Verbatim
 from gputui.errors import WELL, GputuiError
 from gputui.launch.request import Request
-from gputui.launch.run import Launch
+from gputui.monitor.local import Monitor
 
 SWITCHES = ("wait", "fastest", "each", "isolate", "verify", "force", "good_drivers")
 
@@ -14,7 +15,23 @@ def main(arguments: Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command or not command[0]:
         raise GputuiError("say what to run, as in `gputui run -g 0 -- clinfo`")
-    request = Request(
+    settings = output.settings_from(arguments)
+    if arguments.detach:
+        from gputui.launch import jobs
+
+        job = jobs.start(_request(command, arguments))
+        print(job.id)
+        output.say(f"job {job.id} is {job.state}; its log is {job.log}")
+        return WELL
+    monitor = Monitor(settings)
+    monitor.begin()  # the cards are read while the rest is imported
+    from gputui.launch.run import Launch
+
+    return Launch(_request(command, arguments), settings, output.say).run(monitor)
+
+
+def _request(command: list[Verbatim], arguments: Namespace) -> Request:
+    return Request(
         tuple(command),
         arguments.gpus,
         arguments.count,
@@ -22,12 +39,3 @@ def main(arguments: Namespace) -> int:
         without_drivers=tuple(arguments.without_driver),
         **{name: getattr(arguments, name) for name in SWITCHES},
     )
-    settings = output.settings_from(arguments)
-    if not arguments.detach:
-        return Launch(request, settings, output.say).run()
-    from gputui.launch import jobs
-
-    job = jobs.start(request)
-    print(job.id)
-    output.say(f"job {job.id} is {job.state}; its log is {job.log}")
-    return WELL

@@ -11,6 +11,7 @@ from gputui.errors import RUN_FAILED, GputuiError
 from gputui.launch import jobs
 from gputui.launch.run import Launch
 from gputui.masking.plan import Choice
+from gputui.monitor.local import Monitor
 from gputui.owner import Owner
 
 
@@ -48,7 +49,7 @@ def main() -> None:
     launch.record(keeper=Owner.this_process())
     status = RUN_FAILED
     try:
-        status = launch.run(may_replace_process=False)
+        status = launch.run(Monitor(launch.settings), may_replace_process=False)
     except GputuiError as error:
         launch.say(str(error))
         launch.answer(str(error))

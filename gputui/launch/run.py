@@ -55,11 +55,12 @@ class Launch:
     def on_started(self, choice: Choice) -> None:
         pass
 
-    def run(self, *, may_replace_process: bool = True) -> int:
+    def run(self, monitor: Monitor, *, may_replace_process: bool = True) -> int:
+        """It closes the monitor."""
         request = self.request
         if sys.platform == "darwin" and (request.verify or request.isolate or request.gpus) and not request.fastest:
             raise GputuiError("macOS has no way to hide a GPU or to see who uses it; --fastest names the one to choose")
-        choice, locks = self._choose()
+        choice, locks = self._choose(monitor)
         for remark in choice.remarks + _warnings(choice, request):
             self.say(remark)
         if request.each and not choice.cards:
@@ -75,9 +76,9 @@ class Launch:
             return supervise.run(programs, locks, lambda: self.on_started(choice))
         return self._run_verified(programs, locks, choice)
 
-    def _choose(self) -> tuple[Choice, list[int]]:
+    def _choose(self, monitor: Monitor) -> tuple[Choice, list[int]]:
         request = self.request
-        with Monitor(self.settings) as monitor:
+        with monitor:
             snapshot = plan.look(monitor, request.gpus, os.environ)
             choice = self._among(snapshot)
             if not (request.wants_free_cards or request.fastest):

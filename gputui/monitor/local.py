@@ -81,6 +81,11 @@ class Monitor:
             self._receive(DEADLINE_CHECK_S)
         return self.snapshot()
 
+    def begin(self) -> None:
+        """Has the cards read, and does not wait for them."""
+        while not self._sampling.is_identified():
+            self._receive(DEADLINE_CHECK_S)
+
     def once(self) -> Snapshot:
         """The fullest single snapshot."""
         if self.settings.opencl:
@@ -197,8 +202,10 @@ class Monitor:
         row = self._sampling.rows.get(device.id)
         if row and row.present and "mask" in fields and fields["mask"].hard and device.id not in self._forced:
             device = replace(row.identity, problem=NOT_READ, state=row.bus_state)
-        elif self._amd:
-            device = self._amd.fill(device)
+        elif row:
+            if row.read_at and row.present and row.sampler:
+                fields["age_s"] = round(time.monotonic() - row.read_at, 2)
+            device = self._amd.fill(device) if self._amd else device
         if device.kind == "cpu":
             load = self._sampling.host_load
             fields |= {key: load.get(key) for key in ("memory_used_bytes", "memory_total_bytes")}

@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from contextlib import suppress
 
 from gputui import wire
 from gputui.sources import hwmon, names, pci
@@ -25,20 +26,23 @@ class Poller(threading.Thread):
         super().__init__(daemon=True)
         self.card = card
         self._requests: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
-        self._answered = threading.Event()
+        self._answered: queue.SimpleQueue[None] = queue.SimpleQueue()  # a third of an Event's cost
         self._reader = reader_for(card)
         self._directory = Directory()
         self._retired = self._opened = False
         self._slow: Values = {}
+        self._sent: Values = {}
         self._reads = 0
         self._sleep_delay_s: float | None = None
         self._slow_due_at = self._rest_until = self._sleepless_until = 0.0
 
     def ask(self, request: wire.Message, patience_s: float) -> None:
         """Waits that long for the answer to be sent; after that the card goes on by itself."""
-        self._answered.clear()
+        if not self._answered.empty():  # the last answer came late
+            self._answered.get()
         self._requests.put(request)
-        self._answered.wait(patience_s)
+        with suppress(queue.Empty):
+            self._answered.get(timeout=patience_s)
 
     def retire(self) -> None:
         self._retired = True
@@ -54,8 +58,17 @@ class Poller(threading.Thread):
                 self._opened, values = False, unreadable.values
             except Exception as error:  # a driver's surprise must cost one row, not the sampler
                 self._opened, values = False, {"state": "stale", "problem": f"unreadable: {error!r}"}
-            self._tell("read", values=values)
-            self._answered.set()
+            self._tell("read", **self._news(values))
+            self._answered.put(None)
+
+    def _news(self, values: Values | None) -> Values:
+        """Most values stay the same, and encoding and decoding them would be a third of the work."""
+        if values is None:
+            return {"values": None}
+        sent, self._sent = self._sent, values
+        if sent.keys() != values.keys():
+            return {"values": values, "whole": True}
+        return {"values": {key: value for key, value in values.items() if value != sent[key]}, "whole": False}
 
     def _bus_state(self) -> str:
         """All that is known of a card that must not be read."""

@@ -173,7 +173,7 @@ class Sampling:
             row.device = row.identity if row.read_at is None else row.device
         else:
             values.setdefault("errors", row.device.errors)
-            row.device, row.read_at = replace(row.identity, **values), now
+            row.device, row.read_at = replace(row.identity if message["whole"] else row.device, **values), now
 
     def _bury(self, sampler: Child) -> None:
         if self._trial and sampler is self._trial.sampler:
@@ -220,12 +220,11 @@ class Sampling:
         return rows is not None and all(row.stage != "identifying" for row in rows)
 
     def devices(self) -> list[Device]:
-        """Each card as last read, with `age_s` and any state that only the parent can know."""
+        """Each card as last read, with any state that only the parent can know."""
         now = time.monotonic()
         return [self._device(row, now) for row in self.rows.values()]
 
     def _device(self, row: Row, now: float) -> Device:
-        age_s = None if row.read_at is None else round(now - row.read_at, 2)
         if not row.present:
             return replace(row.identity, state="lost", problem=VANISHED, accessible=False)
         if row.sampler is None:
@@ -233,4 +232,4 @@ class Sampling:
         if self._is_overdue(row, now):
             age_s = round(now - (row.read_at or row.asked_at or now), 2)
             return replace(row.device, state="stale", problem="no answer: a call to its driver hangs", age_s=age_s)
-        return replace(row.device, age_s=age_s)
+        return row.device

@@ -47,7 +47,7 @@ def _title(board: Board, width: int) -> Line:
     ]
     left += (" ", ""), *joined(parts)
     watts = [card.power_w for card in cards if card.power_w is not None and card.state == "ok"]
-    right: list[Line] = [[(f"{sum(watts):,.0f} W", "power")]] * bool(watts)
+    right: list[Line] = [[(f"{sum(watts):,.0f}", ""), (" W", "muted")]] * bool(watts)
     if first.memory_total_bytes and len(board.snapshots) == 1:
         used = f"{(first.memory_used_bytes or 0) / units.GIB:.0f}/{first.memory_total_bytes / units.GIB:.0f}G"
         right += (

@@ -70,7 +70,7 @@ def of_card(device: Device, history: History, name: str, *, current: bool) -> Ti
         corner, room = (corner, room) if room >= 9 or not well else (corner[1:], room + len(name) + 1)
         vendor = "muted" if device.vendor == "other" else device.vendor
         title = [(f"{device.index} ", f"{vendor} bold"), (words.short_name(device.name, max(6, room)), "bold")]
-        others = [METRICS[other] for other in MAIN_METRICS if other != name and well]
+        others = [METRICS[other] for other in MAIN_METRICS if other != name and well][:2]
         foot = joined(
             [(text, other.role)] for other in others[: (width - 6) // 10] if (text := other.now(device)) != "–"
         )

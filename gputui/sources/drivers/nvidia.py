@@ -20,6 +20,7 @@ PROC_GPUS = "/proc/driver/nvidia/gpus"
 MISMATCH = "driver mismatch"
 UNADDRESSED = "nvml"
 LOST_CODES = (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED)
+UNSUPPORTED_CODES = (nvml.NVML_ERROR_NOT_SUPPORTED, nvml.NVML_ERROR_FUNCTION_NOT_FOUND)
 THROTTLE_BITS = {"power": 0x4, "slowdown": 0x8, "thermal": 0x20 | 0x40, "power-brake": 0x80}  # idle is no fault
 COMPUTE_MODES = {0: "default", 1: "exclusive thread", 2: "prohibited", 3: "exclusive process"}
 MOST_EVENTS_A_ROUND = 32
@@ -75,6 +76,7 @@ class Reader(base.Reader):
         self._events: Any = None
         self._xids: Values = {}
         self._failures: list[Any] = []
+        self._unsupported: set[str] = set()  # not asked again until the next slow reading
         self._loads: dict[int, int | None] = {}
         self._own_node: str | None = None
 
@@ -118,9 +120,13 @@ class Reader(base.Reader):
 
     def _ask(self, name: str, *arguments: Any) -> Any:
         """None for what this card, driver or binding does not offer."""
+        if not arguments and name in self._unsupported:
+            return None
         try:
             return getattr(nvml, f"nvmlDeviceGet{name}")(self._handle, *arguments)
         except nvml.NVMLError as error:
+            if error.value in UNSUPPORTED_CODES:
+                self._unsupported.add(name)
             if error.value in LOST_CODES:
                 raise self._lost(error) from None
             self._failures.append(error)
@@ -168,6 +174,7 @@ class Reader(base.Reader):
         }
 
     def read_slow(self) -> Values:
+        self._unsupported.clear()
         if not self._fixed:
             self._listen_for_xids()
             self._fixed = self._fixed_facts()
@@ -223,10 +230,9 @@ class Reader(base.Reader):
         reasons = self._ask("CurrentClocksEventReasons")
         if reasons is None:
             reasons = self._ask("CurrentClocksThrottleReasons") or 0
-        fields = self._ask("FieldValues", [nvml.NVML_FI_DEV_MEMORY_TEMP])
         return self._processes() | {
             "temperature_c": temperature_c,
-            "memory_temperature_c": (fields[0].value.uiVal or None) if fields and not fields[0].nvmlReturn else None,
+            "memory_temperature_c": self._memory_temperature_c(),
             "utilization_percent": load and load.gpu,
             "memory_used_bytes": memory and memory.used,
             "memory_total_bytes": memory and memory.total,
@@ -238,6 +244,15 @@ class Reader(base.Reader):
             "throttle": [reason for reason, bits in THROTTLE_BITS.items() if reasons & bits],
             "errors": self._xids,
         }
+
+    def _memory_temperature_c(self) -> int | None:
+        if "FieldValues" in self._unsupported or not (
+            fields := self._ask("FieldValues", [nvml.NVML_FI_DEV_MEMORY_TEMP])
+        ):
+            return None
+        if fields[0].nvmlReturn in UNSUPPORTED_CODES:
+            self._unsupported.add("FieldValues")
+        return None if fields[0].nvmlReturn else fields[0].value.uiVal or None
 
     def _running(self, kind: str) -> Any:
         """Drivers up to 470 have only version 2."""
