@@ -61,6 +61,8 @@ def main() -> None:
 
     _follow(cards := scan(), pollers)
     host_loads = _host_loads()
+    if (os.cpu_count() or 1) > 2:  # with a core to spare, while the parent is still starting
+        import psutil  # noqa: F401
     for request in wire.messages():
         wire.hold(True)
         if request["scan"] and (found := scan()) != cards:
