@@ -21,7 +21,7 @@ TOURS = [
     (on("hostile"), (120, 30), [([], 30, "hostile")]),
     (on("wedged"), (110, 28), [([], 2, None), (["t"], 1, "topology"), (["d"], 26, "doctor")]),
     (on("mixed"), (120, 34), [([], 4, None), (["j", "m", "j", "x", "clinfo -l"], 1, "launch")]),
-    (on("faulty"), (132, 40), [([], 3, None), (["Space", "j"] * 6 + ["Space", "s", "y"], 75, "stress")]),
+    (on("faulty"), (132, 40), [([], 3, None), (["Space", "j"] * 6 + ["Space", "s", "y"], 85, "stress")]),
 ]
 
 for number, (command, size, steps) in enumerate(TOURS):

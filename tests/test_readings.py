@@ -216,3 +216,27 @@ def test_the_python_interface():
     seen = subprocess.run(["clinfo", "-l"], env=os.environ | package.environment([2]), capture_output=True, text=True)
     assert "4090" in seen.stdout and "1070" not in seen.stdout
     eventually(lambda: not psutil.Process().children())
+
+
+STAND_IN_LIBRARY = """
+class Gpu:
+    name, path, pci_slot, memory_info = "Radeon from the library", "/dev/dri/renderD128", None, {"vram_size": 1}
+    def query_temperature(self): return 99
+    def query_load(self): return 0.25
+    def __getattr__(self, name): raise RuntimeError
+    query_power = query_sclk = query_mclk = query_vram_usage = lambda self: self.missing
+open(__file__ + ".loaded", "w").close()
+def detect_gpus(): return 1
+def get_gpu(index): return Gpu()
+"""
+
+
+@rig_of({"model": "fiji", "files": {"gpu_busy_percent": "@absent"}}, "fiji")
+def test_pyamdgpuinfo_fills_gaps_and_is_kept_from_a_hard_masked_card(tmp_path):
+    write(tmp_path / "pyamdgpuinfo.py", STAND_IN_LIBRARY)
+    row = devices(PYTHONPATH=str(tmp_path))[NVIDIA]
+    assert (row["utilization_percent"], row["temperature_c"]) == (25, 40)
+    (tmp_path / "pyamdgpuinfo.py.loaded").unlink()
+    gputui("mask", "--hard", 1)
+    assert devices(PYTHONPATH=str(tmp_path))[NVIDIA]["utilization_percent"] is None
+    assert not (tmp_path / "pyamdgpuinfo.py.loaded").exists()

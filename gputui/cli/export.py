@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from gputui.cli import output
 from gputui.errors import WELL, GputuiError
 from gputui.export.metrics import Metrics
-from gputui.monitor.local import Monitor, take_snapshot
+from gputui.monitor.local import STREAM_PATIENCE_S, Monitor, take_snapshot
 
 LOOPBACK = "127.0.0.1"
 
@@ -31,7 +31,7 @@ def main(arguments: Namespace) -> int:
     host, port = _address(arguments.listen)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Monitor(settings) as monitor, suppress(KeyboardInterrupt):
-        registry.register(metrics := Metrics(monitor.settled()))
+        registry.register(metrics := Metrics(monitor.settled(STREAM_PATIENCE_S)))
         try:
             server, _ = start_http_server(port, host, registry)
         except (OSError, UnicodeError) as error:

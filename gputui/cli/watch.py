@@ -5,6 +5,7 @@ import signal
 import sys
 from argparse import Namespace
 from itertools import chain, islice
+from math import inf
 
 from gputui import codec, config
 from gputui.cli import output
@@ -12,7 +13,7 @@ from gputui.errors import WELL, GputuiError
 from gputui.export import table
 from gputui.monitor.alert_command import AlertCommand
 from gputui.monitor.alerts import Alerts
-from gputui.monitor.local import Monitor
+from gputui.monitor.local import STREAM_PATIENCE_S, Monitor
 
 
 def _write(text: str) -> None:
@@ -36,7 +37,7 @@ def main(arguments: Namespace) -> int:
     with Monitor(settings) as monitor:
         try:
             _write(table.as_text([table.HEADER]) if arguments.csv else "")
-            first = monitor.settled()
+            first = monitor.settled(inf if arguments.count == 1 else STREAM_PATIENCE_S)
             if settings.opencl:
                 monitor.want_opencl()
             for snapshot in map(alerts.annotate, islice(chain([first], monitor.snapshots()), arguments.count)):

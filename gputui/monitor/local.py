@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 ROUND_PATIENCE_S = 0.25  # how long a snapshot waits for the slowest card
 DEADLINE_CHECK_S = 0.05
 RATE_S = 0.2
+STREAM_PATIENCE_S = 2.5  # a stream starts without a card whose driver is slower than this
 NOT_READ = "hard-masked: gputui keeps away from it"
 
 

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,16 +10,19 @@ from gputui import codec, storage
 from gputui.errors import GputuiError
 from gputui.stress.record import Run
 
+SHORTEST_GAP_S = 0.4
+
 
 class Scribe:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._noted_at = path, -SHORTEST_GAP_S
         self._drafts: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
 
     def note(self, run: Run) -> None:
-        if self._drafts.empty():
+        if self._drafts.empty() and time.monotonic() - self._noted_at > SHORTEST_GAP_S:
+            self._noted_at = time.monotonic()
             self._drafts.put(codec.encode(run))
 
     def close(self, run: Run) -> None:

@@ -47,7 +47,7 @@ class Follower:
         if not self._has_called_roll and board.snapshots[0].cards:
             self._has_called_roll = True
             app.in_background(lambda: roll.stories(board.local_devices), board.absences.extend)
-        if self._has_changed(self._stress_folder, at_first=True) or board.tested:
+        if self._has_changed(self._stress_folder, at_first=True) or any(not run.verdict for run in board.runs):
             self._follow_runs()
         shows_jobs = board.page == "jobs" or (board.page == "overview" and board.launched is not None)
         if shows_jobs:

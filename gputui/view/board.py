@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 KEPT_EVENTS = 500
 MESSAGE_S = 6
+TRIAL_STATES = {None: ("testing", "accent bold"), "fail": ("failed", "critical bold")}
 
 
 def _highest_first(value: float | None) -> float:
@@ -116,8 +117,10 @@ class Board:
         return self.snapshots[0].devices if self.snapshots[0] else ()
 
     @property
-    def tested(self) -> set[str]:
-        return {card.id for run in self.runs if not run.verdict for card in run.devices if not card.verdict}
+    def trials(self) -> dict[str, Span]:
+        """Verdicts reach the snapshot only when the whole run has ended."""
+        cards = (card for run in self.runs if not run.verdict for card in run.devices)
+        return {card.id: TRIAL_STATES[card.verdict] for card in cards if card.verdict in TRIAL_STATES}
 
     def rows(self) -> list[Row]:
         rows, grouped = [], len(self.snapshots) > 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gputui.model import Device
 from gputui.view import meters, words
-from gputui.view.lines import DASH, Line, width_of
+from gputui.view.lines import DASH, Line, Span, width_of
 
 GAP = 2
 SHORT_BAR, BAR, SPARK = 6, 10, 10
@@ -16,7 +16,7 @@ WIDEST_LABEL = 16
 class Subject(NamedTuple):
     device: Device
     loads: Sequence[float] = ()
-    testing: bool = False
+    trial: Span | None = None  # how it stands in a stress test that is going on
     finding: str | None = None  # the doctor's worst
 
 
@@ -89,7 +89,7 @@ COLUMNS = [
     Column("name", "NAME", NARROWEST_NAME, _name, 1),
     Column("label", "LABEL", 0, lambda subject, _: [(subject.device.label or "", "accent")]),
     Column("address", "ADDRESS", 0, lambda subject, _: [(subject.device.id, "muted")]),
-    Column("state", "STATE", 0, lambda subject, _: [words.state(subject.device, testing=subject.testing)]),
+    Column("state", "STATE", 0, lambda subject, _: [words.state(subject.device, subject.trial)]),
     Column("temperature", " TEMP", 6, _temperature, 1),
     Column("load", "LOAD", 4, _reading("utilization_percent", "%"), 1),
     Column("load bar", "", SHORT_BAR, _load_bar, 1),
@@ -124,6 +124,7 @@ PRIORITY = [
     "opencl",
     "clock",
     "link",
+    "warnings+",
     "load bar+",
     "history",
     "memory bar",
@@ -139,7 +140,7 @@ def layout(subjects: Sequence[Subject], width: int | None, without: Sequence[str
     """Columns drop whole. With no width, all are there, and the notes run on."""
     devices = [subject.device for subject in subjects]
     name_width = min(WIDEST_NAME, max((width_of(words.short_name(d.name, WIDEST_NAME)) for d in devices), default=0))
-    states = (words.state(subject.device, testing=subject.testing)[0] for subject in subjects)
+    states = (words.state(subject.device, subject.trial)[0] for subject in subjects)
     widths = {column.key: column.width for column in COLUMNS} | {
         "index": len(str(max((device.index for device in devices), default=0))),
         "label": min(WIDEST_LABEL, max((max(5, width_of(d.label)) for d in devices if d.label), default=0)),
@@ -147,12 +148,18 @@ def layout(subjects: Sequence[Subject], width: int | None, without: Sequence[str
         "state": max(7, max(map(len, states), default=0)),
     }
     widths["address"] = widths["address"] and max(7, widths["address"])
-    growth = {"name+": min(USUAL_NAME, name_width), "name++": name_width, "load bar+": BAR, "notes+": 18}
+    growth = {
+        "name+": min(USUAL_NAME, name_width),
+        "name++": name_width,
+        "load bar+": BAR,
+        "warnings+": 18,
+        "notes+": 18,
+    }
     has_warnings = any(s.finding or any(style != "muted" for _, style in words.notes(s.device)) for s in subjects)
     gaps = {column.key: column.gap for column in COLUMNS}
     room, chosen = 10_000 if width is None else width, dict[str, int]()
     for step in PRIORITY:
-        key = "notes" if step == "warnings" and has_warnings else step.rstrip("+")
+        key = "notes" if step.startswith("warnings") and has_warnings else step.rstrip("+")
         if key in without or not widths.get(key) or (key in chosen and step not in growth):
             continue
         if step in growth:

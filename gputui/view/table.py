@@ -70,7 +70,7 @@ def _host_line(snapshot: Snapshot) -> Line:
 
 def live(board: Board, rows: list[Row], width: int, height: int) -> tuple[list[Line], slice]:
     """The header and the rows around the cursor, and which rows those are."""
-    cursor, tested = board.cursor_place(rows), board.tested
+    cursor, trials = board.cursor_place(rows), board.trials
     findings = board.diagnosis.findings if board.diagnosis else []
     diagnosed = {id: finding.code for finding in findings if finding.severity == "error" for id in finding.devices}
     shown = window(len(rows), cursor, height - 1)
@@ -78,7 +78,7 @@ def live(board: Board, rows: list[Row], width: int, height: int) -> tuple[list[L
         (host, device.id): Subject(
             device,
             board.histories[host].of(device, "load"),
-            host == 0 and device.id in tested,
+            None if host else trials.get(device.id),
             None if host else diagnosed.get(device.id),
         )
         for host, device in rows[shown]
@@ -89,7 +89,7 @@ def live(board: Board, rows: list[Row], width: int, height: int) -> tuple[list[L
     for at, one in enumerate(rows[shown], shown.start):
         snapshot = board.snapshots[one.host]
         assert snapshot
-        marks = [("▸" if at == cursor else " ", "accent"), ("●" if one.key in board.selected else " ", "accent")]
+        marks = [(("▸" * (at == cursor) + "●" * (one.key in board.selected)).ljust(MARKS), "accent")]
         line = marks + (row(subjects[one.host, one.device.id], layout) if one.device else _host_line(snapshot))
         lines.append(highlighted(line, width) if at == cursor else line)
     return lines, shown

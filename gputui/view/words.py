@@ -72,13 +72,13 @@ def share(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else part / whole
 
 
-def state(device: Device, *, testing: bool = False) -> Span:
+def state(device: Device, trial: Span | None = None) -> Span:
     if device.state == "stale":
         return f"stale {units.duration(device.age_s or 0)}", "warning bold"
     if device.state in ("lost", "no-driver"):
         return device.state, "critical bold"
-    if testing:
-        return "testing", "accent bold"
+    if trial:
+        return trial
     if device.mask:
         return {"soft": "masked", "hard": "hard-masked", "quarantine": "quarantined"}[
             device.mask.strength
@@ -91,6 +91,8 @@ def state(device: Device, *, testing: bool = False) -> Span:
         return "hidden", "memory"
     if device.last_stress and device.last_stress.verdict == "fail":
         return "failed", "critical bold"
+    if device.is_card and device.driver and device.age_s is None:
+        return "starting", "muted"
     return ("ok", "good") if device.is_card else (device.kind, "muted")
 
 
