@@ -44,9 +44,8 @@ def main() -> None:
             gpu.start_utilisation_polling()
     time.sleep(BLOCK_SAMPLING_S if gpus else 0)
     # It skips nodes that it cannot open, so its indices mean nothing; and `pci_slot` is None in containers.
-    addresses = [sysfs.link_name(f"{sysfs.ROOT}/class/drm/{os.path.basename(gpu.path)}/device") for gpu in gpus]
-    cards = {
-        address or gpu.pci_slot: without_nonsense(_values(gpu)) for address, gpu in zip(addresses, gpus, strict=True)
-    }
-    wire.send(cards=cards)
+    folders = (os.path.realpath(f"{sysfs.ROOT}/class/drm/{os.path.basename(gpu.path)}/device") for gpu in gpus)
+    wire.send(
+        cards={os.path.basename(at): without_nonsense(_values(gpu)) for at, gpu in zip(folders, gpus, strict=True)}
+    )
     os._exit(0)
