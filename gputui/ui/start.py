@@ -12,7 +12,7 @@ from gputui.view.frame import frame
 from gputui.view.lines import Line
 from gputui.view.palette import Palette
 
-FIRST_READINGS_S = 0.015  # readings that are nearly in should not have to compete with the import
+FIRST_READINGS_S = 0.03  # readings that are nearly in should not have to compete with the import
 STARTING_SWITCH_S = 0.0005  # at Python's usual 5 ms, the import would hold up each step of the first reading
 
 
