@@ -1,6 +1,7 @@
 """A test marked `rig` is run by a second pytest, inside that simulated machine."""
 
 import os
+import signal
 import subprocess
 import sys
 import tomllib
@@ -12,6 +13,10 @@ from hypothesis import settings
 pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
+
+# A run in the background or under nohup has these ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 RIGS = Path(__file__).parent / "rig"
 INSIDE = "INSIDE_RIG"
