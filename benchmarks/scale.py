@@ -83,8 +83,8 @@ def watch_memory():
     with subprocess.Popen(["gputui", "watch", "--no-opencl", "--interval", "0.01"], stdout=subprocess.PIPE) as watch:
         root, sizes = psutil.Process(watch.pid), {}
         for number, _ in zip(range(1, DAY_S + 1), watch.stdout, strict=False):
-            if number in (1000, DAY_S):
-                sizes[number] = round(sum(p.memory_full_info().pss for p in (root, *root.children())) / 2**20, 1)
+            if number in (1000, DAY_S // 2, DAY_S):
+                sizes[number] = round(sum(p.memory_info().rss for p in (root, *root.children())) / 2**20, 1)
         watch.terminate()
         return sizes
 
@@ -100,7 +100,7 @@ def doctor(_):
 
 
 def day(_):
-    print("MiB of `watch` after this many samples:", inside("server", "watch_memory"))
+    print("MiB (RSS) of `watch` after this many samples:", inside("server", "watch_memory"))
 
 
 if __name__ == "__main__":
