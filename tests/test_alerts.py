@@ -52,3 +52,7 @@ def test_nothing_flaps():
 def test_the_settings():
     assert events([{}], alert_temperature_c=70, alert_hold_s=0) == [(0, "too-hot")]
     assert events([{"state": "lost"}], alerts_ignored=("lost",)) == []
+
+
+def test_a_card_that_stops_answering_gives_no_all_clear():
+    assert events([{"temperature_c": 90}] * 6 + [{"state": "stale"}] * 30) == [(5, "too-hot"), (6, "stale")]

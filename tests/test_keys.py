@@ -179,7 +179,7 @@ async def test_readonly(user):
 
 
 @rig_of("fiji", {"model": "fiji", "fault": "wedged"})
-@piloted(probe_s=6, opencl=False)
+@piloted(opencl=False)
 async def test_the_doctor_and_its_mask(user):
     await user.press("d")
     await user.sees("gpu-hangs")

@@ -71,6 +71,9 @@ class Alerts:
             current[None, "host"] = snapshot.unreachable
         for card in () if snapshot.unreachable else snapshot.cards:
             found = troubles(card, self._settings.alert_temperature_c) | self._narrowed(card) | self._unbound(card)
+            if card.state in AT_ONCE:  # a card that gives no readings has not been seen to cool down
+                told = (code for (id, code), condition in self._conditions.items() if id == card.id and condition.told)
+                found |= {code: "" for code in told if code not in AT_ONCE}
             current |= {(card.id, code): message for code, message in found.items()}
             yield from (event for event in self._counters(card, now_s) if event[1] not in self._settings.alerts_ignored)
         for (id, code), message in current.items():
