@@ -240,3 +240,14 @@ def test_pyamdgpuinfo_fills_gaps_and_is_kept_from_a_hard_masked_card(tmp_path):
     gputui("mask", "--hard", 1)
     assert devices(PYTHONPATH=str(tmp_path))[NVIDIA]["utilization_percent"] is None
     assert not (tmp_path / "pyamdgpuinfo.py.loaded").exists()
+
+
+@rig_of("rtx4090", "fiji")
+def test_a_reading_that_stops_becomes_unknown():
+    with running("watch", "--interval", "0.1", "--no-opencl") as stream:
+        until(stream, lambda rows: all(row["temperature_c"] for row in rows.values()))
+        set_nvml(NVIDIA, "temperature", "error 3")
+        write(next(Path("/sys/bus/pci/devices", AMD).glob("hwmon/*/temp1_input")), "")
+        until(
+            stream, lambda rows: [(row["state"], row["temperature_c"]) for row in rows.values()] == [("ok", None)] * 2
+        )

@@ -66,9 +66,10 @@ class Poller(threading.Thread):
         if values is None:
             return {"values": None}
         sent, self._sent = self._sent, values
-        if sent.keys() != values.keys():
-            return {"values": values, "whole": True}
-        return {"values": {key: value for key, value in values.items() if value != sent[key]}, "whole": False}
+        changed = {key: value for key, value in values.items() if value != sent.get(key)}
+        # The codec takes None for "not given", so a reading that is gone would keep its last value.
+        whole = sent.keys() != values.keys() or None in changed.values()
+        return {"values": values if whole else changed, "whole": whole}
 
     def _bus_state(self) -> str:
         """All that is known of a card that must not be read."""
