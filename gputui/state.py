@@ -13,6 +13,7 @@ from gputui.errors import GputuiError
 from gputui.model import Device, Mask, Verdict
 
 T = TypeVar("T")
+QUARANTINE_SIGNATURE = "# gputui quarantine v1 of"
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,7 @@ def quarantined() -> list[Identity]:
     cards = []
     for path in sorted(paths.UDEV_RULES.glob("10-gputui-quarantine-*.rules")):
         try:
-            header = re.search(r"# gputui quarantine v1 of (\S+) (\S+)", path.read_text(errors="replace"))
+            header = re.search(rf"{QUARANTINE_SIGNATURE} (\S+) (\S+)", path.read_text(errors="replace"))
         except OSError as error:
             raise GputuiError(f"cannot read {path}: {error.strerror}") from None
         if header is None:

@@ -39,6 +39,11 @@ def save(path: Path, key: str, value: Any, *, durable: bool = True) -> None:
     write_atomically(path, text + "\n", durable=durable)
 
 
+def numbers_in(folder: Path) -> list[int]:
+    """Of a folder of records named 1.json, 2.json and so on; lowest first."""
+    return sorted(int(path.stem) for path in folder.glob("*.json") if path.stem.isdecimal())
+
+
 def write_atomically(path: Path, text: str, *, mode: int = 0o644, durable: bool = True) -> None:
     path = path.resolve()  # a link from a dotfiles folder stays a link
     draft = path.with_name(f".{path.name}.{os.getpid()}")

@@ -50,10 +50,6 @@ def _folder() -> Path:
     return paths.state_dir() / "jobs"
 
 
-def _ids() -> list[int]:
-    return sorted(int(path.stem) for path in _folder().glob("*.json") if path.stem.isdecimal())
-
-
 def load(id: int) -> Job:
     path = _folder() / f"{id}.json"
     job = storage.load(path, Job, "job")
@@ -68,7 +64,7 @@ def load(id: int) -> Job:
 def all_jobs() -> tuple[list[Job], list[str]]:
     """Oldest first, and a complaint for each record that cannot be read."""
     jobs, complaints = [], []
-    for id in _ids():
+    for id in storage.numbers_in(_folder()):
         try:
             jobs.append(load(id))
         except GputuiError as error:
@@ -91,7 +87,7 @@ def start(request: Request) -> Job:
         _folder().chmod(0o700)  # commands and their output can hold secrets
         for old in [job for job in all_jobs()[0] if not job.is_alive][:-KEPT_ENDED_JOBS]:
             _remove(old)
-        job = Job(max(_ids(), default=0) + 1, request, Verbatim(os.getcwd()), clock.timestamp())
+        job = Job(max(storage.numbers_in(_folder()), default=0) + 1, request, Verbatim(os.getcwd()), clock.timestamp())
         job.save()
     with storage.writing(job.log), job.log.open("wb") as log:
         keeper = subprocess.Popen(

@@ -10,7 +10,6 @@ from gputui.errors import GputuiError
 from gputui.model import Device
 from gputui.sources import distribution, pci, sysfs
 
-SIGNATURE = "# gputui quarantine v1 of"
 X_DRIVERS = {"nvidia": "nvidia", "fglrx_pci": "fglrx"}
 REBUILD = {
     "initramfs-tools": "sudo update-initramfs -u",
@@ -56,7 +55,7 @@ def files(card: Device) -> list[File]:
     class_code = sysfs.read_int(f"{pci.devices_folder()}/{card.id}/class", 16)
     if not card.is_card or not card.pci_id or class_code is None:
         raise GputuiError(f"{card.title} is no GPU on this machine's PCI bus, so it cannot be quarantined")
-    header = f"{SIGNATURE} {card.id} {card.pci_id} (remove it with `gputui quarantine --undo`)\n"
+    header = f"{state.QUARANTINE_SIGNATURE} {card.id} {card.pci_id} (remove it with `gputui quarantine --undo`)\n"
     vendor, device = card.pci_id.split(":")
 
     def matching(place: str) -> str:
@@ -98,7 +97,7 @@ def undo(address: str) -> list[Path]:
 
 
 def _is_ours(path: Path) -> bool:
-    return SIGNATURE in (sysfs.read_text(str(path)) or "")
+    return state.QUARANTINE_SIGNATURE in (sysfs.read_text(str(path)) or "")
 
 
 def rebuild_step() -> str:

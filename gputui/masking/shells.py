@@ -20,7 +20,6 @@ ASSIGNMENTS: dict[str, Callable[[str, str], str]] = {
     "cmd": lambda name, value: f'set "{name}={value}"',
     "powershell": lambda name, value: f"$env:{name} = '{value}';",
 }
-SYNTAXES = (*ASSIGNMENTS, "systemd", "docker")
 
 
 def settings_text(choice: Choice, syntax: str, env: Env) -> str:

@@ -40,7 +40,7 @@ def start(
         for other in active():
             if shared := {card.id for card in other.devices if not card.verdict} & {card.id for card in cards}:
                 raise GputuiError(f"{min(shared)} is being tested already; `gputui stress --stop` ends that")
-        ids = _ids()
+        ids = storage.numbers_in(record.folder())
         for old in ids[:-KEPT_RUNS]:
             with suppress(GputuiError):
                 if not is_active(earlier := load(old)):
@@ -62,10 +62,6 @@ def start(
     supervisor.stdin.flush()
     _supervisors[:] = [supervisor, *(earlier for earlier in _supervisors if earlier.poll() is None)]
     return run
-
-
-def _ids() -> list[int]:
-    return sorted(int(path.stem) for path in record.folder().glob("*.json") if path.stem.isdecimal())
 
 
 def load(id: int) -> Run:
@@ -95,7 +91,7 @@ def current(id: int) -> Run:
 def recent() -> list[Run]:
     """Newest first."""
     found = []
-    for id in reversed(_ids()):
+    for id in reversed(storage.numbers_in(record.folder())):
         with suppress(GputuiError):
             if (run := current(id)).ended or run.host == host_name():  # a cluster's nodes share one home
                 found.append(run)

@@ -79,8 +79,7 @@ def _reading(name: str, unit: str, style: str = "") -> Callable[[Subject, int], 
 
 
 def _index(subject: Subject, width: int) -> Line:
-    vendor = subject.device.vendor
-    return _right(str(subject.device.index), width, f"{'muted' if vendor == 'other' else vendor} bold")
+    return _right(str(subject.device.index), width, words.index_style(subject.device))
 
 
 # From left to right. A width of 0 is worked out from the rows.

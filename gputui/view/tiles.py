@@ -68,8 +68,7 @@ def of_card(device: Device, history: History, name: str, *, current: bool) -> Ti
         corner = [(f"{name} ", "muted"), (metric.now(device), f"{metric.role} bold")] if well else [words.state(device)]
         room = width - 12 - sum(len(text) for text, _ in corner)
         corner, room = (corner, room) if room >= 9 or not well else (corner[1:], room + len(name) + 1)
-        vendor = "muted" if device.vendor == "other" else device.vendor
-        title = [(f"{device.index} ", f"{vendor} bold"), (words.short_name(device.name, max(6, room)), "bold")]
+        title = [(f"{device.index} ", words.index_style(device)), (words.short_name(device.name, max(6, room)), "bold")]
         others = [METRICS[other] for other in MAIN_METRICS if other != name and well][:2]
         foot = joined(
             [(text, other.role)] for other in others[: (width - 6) // 10] if (text := other.now(device)) != "–"

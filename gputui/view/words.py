@@ -38,6 +38,10 @@ def number(value: float | None, unit: str = "") -> str:
     return DASH if value is None else f"{value:.0f}{unit}"
 
 
+def index_style(device: Device) -> str:
+    return f"{'muted' if device.vendor == 'other' else device.vendor} bold"
+
+
 def heat_style(reading_c: float | None, limit_c: float | None) -> str:
     if reading_c is None:
         return "muted"

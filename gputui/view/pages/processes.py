@@ -16,7 +16,7 @@ def _cells(board: Board, row: ProcessRow) -> list[Span]:
     is_ours = (process.name or "").startswith("gputui-")
     what = "outside this container" if process.outside else (not is_ours and process.command) or process.name or DASH
     return [
-        (f"{host}{row.device.index}", f"{'muted' if row.device.vendor == 'other' else row.device.vendor} bold"),
+        (f"{host}{row.device.index}", words.index_style(row.device)),
         (str(process.pid), ""),
         (clipped(process.user or DASH, WIDEST_USER), "muted"),
         (process.kind, "muted"),

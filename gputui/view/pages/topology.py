@@ -43,8 +43,10 @@ def _branch(devices: list[Device], depth: int, indent: str, everyone: list[Devic
         twig = (f"{indent}{'└─' if at == len(groups) else '├─'}", "faint")
         device = group[0]
         if depth == len(device.bridges):
-            vendor = "muted" if device.vendor == "other" else device.vendor
-            name = [(f" {device.index} ", f"{vendor} bold"), (words.short_name(device.name, name_width), "bold")]
+            name = [
+                (f" {device.index} ", words.index_style(device)),
+                (words.short_name(device.name, name_width), "bold"),
+            ]
             entries.append(([twig, (address, ""), *name], _about(device, everyone)))
             continue
         link = device.bridge_links.get(address)
