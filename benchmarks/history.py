@@ -26,7 +26,7 @@ from gputui.history.slices import Slicer
 from gputui.model.readings import Process
 
 GPUTUI = [sys.executable, "-m", "gputui"]
-DAY_S, COST_S, JOB_S = 86400, 60, 45
+DAY_S, COST_S, JOB_S = 86400, 60, 20
 
 
 def call(*words):

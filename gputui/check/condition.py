@@ -65,6 +65,9 @@ def from_doctor(finding: findings.Finding, *, has_been_judged: bool) -> Finding:
     """A fault of the host leaves a doubt only if it kept the card from being judged."""
     if finding.code in FAULTS_OF_THE_CARD and finding.confidence == "confirmed":
         return Finding(finding.code, "reject", finding.summary)
+    if (finding.code, finding.severity) == ("loaders-disagree", "warning"):
+        # The system's own loader lists the card, so nothing on the host is broken.
+        return Finding(finding.code, "note", finding.summary)
     is_grave = finding.severity == "error" and (finding.code in FAULTS_OF_THE_CARD or not has_been_judged)
     return Finding(finding.code, "warn", finding.summary, leaves_doubt=is_grave)
 

@@ -34,6 +34,8 @@ class Terminal:
             threads.start("watching for a hang-up", self._await_hang_up)
             self.write(TAKE)
             self.is_taken = True
+            for name in ("COLUMNS", "LINES"):  # Textual would believe them over the terminal, and they go stale
+                os.environ.pop(name, None)
             for number in SYSTEM.ending_signals:
                 signal.signal(number, lambda number, _: self._leave(128 + number))
         return self
