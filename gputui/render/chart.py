@@ -1,6 +1,7 @@
 """Line graphs in braille, which has 2 by 4 dots in a cell, in a box with a scale and a time axis."""
 
 import re
+from array import array
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -66,8 +67,9 @@ def points(window: Window, range_s: float, columns: int) -> list[float]:
     ]
 
 
-def _levels(values: Sequence[float], low: float, high: float, height: int) -> tuple[int, ...]:
-    top = 4 * height - 1
+def _levels_of(packed: Curve, range_s: float, width: int, height: int) -> tuple[int, ...]:
+    window = packed.window._replace(values=array("f", packed.window.values).tolist())
+    values, low, high, top = points(window, range_s, 2 * width), packed.low, packed.high, 4 * height - 1
     scale = top / max(high - low, 1e-9)
     return tuple(
         [int((v - low) * scale + 0.5) if low < v < high else top if v >= high else 0 if v == v else GAP for v in values]
@@ -137,7 +139,8 @@ def _time_axis(range_s: float, width: int, border: str, *, counts_up: bool) -> L
 
 def drawn(chart: Chart, width: int, height: int) -> list[Line]:
     """Exactly this size, with the box."""
-    curves = tuple(c._replace(window=c.window._replace(values=tuple(c.window.values))) for c in chart.curves)
+    # As bytes, values make a quick key, and one in which a gap equals itself.
+    curves = tuple(Curve(Window(array("f", c.window.values).tobytes(), *c.window[1:]), *c[1:]) for c in chart.curves)
     top = edge("╭╮", list(chart.title), list(chart.corner), width, chart.border)
     return [top, *_below_the_title(chart._replace(curves=curves, title=(), corner=()), width, height)]
 
@@ -149,8 +152,7 @@ def _below_the_title(chart: Chart, width: int, height: int) -> list[Line]:
     second = chart.curves[1] if len(chart.curves) > 1 and width >= SECOND_SCALE_FROM_WIDTH else None
     right_width = SCALE_WIDTH + 1 if second else 1
     columns, rows = width - SCALE_WIDTH - 3 - right_width, height - 2
-    levels = (_levels(points(c.window, chart.range_s, 2 * columns), c.low, c.high, rows) for c in chart.curves)
-    curves = tuple(zip(levels, (curve.style for curve in chart.curves), strict=True))
+    curves = tuple((_levels_of(curve, chart.range_s, columns, rows), curve.style) for curve in chart.curves)
     body = list(lines_of_dots(curves, columns, rows))
     if chart.limit:
         row = _row_of((chart.limit - first.low) / (first.high - first.low), rows)

@@ -69,6 +69,9 @@ class Painter:
         codes, self._codes, self._cursor = "".join(self._codes), [], None
         return codes
 
+    def put_line(self, row: int, column: int, line: Line, palette: Palette) -> None:
+        self.put(row, column, [(palette.text(text), palette.look(style)) for text, style in line])
+
     def put(self, row: int, column: int, spans: Sequence[tuple[str, Look]]) -> None:
         looks: list[Look] = []
         whole = "".join([text for text, _ in spans])

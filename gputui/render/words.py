@@ -1,15 +1,16 @@
 """A card's facts in few characters."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
 
 from gputui.base import units
-from gputui.base.text import count
+from gputui.base.text import count, listed
 from gputui.model import availability
 from gputui.model.activity import Fabric
 from gputui.model.availability import holder
-from gputui.model.device import Device
+from gputui.model.device import Claim, Device
 from gputui.model.problem import Problem
 from gputui.model.readings import SPECS, Link
 from gputui.model.selector import GROUPS
@@ -185,10 +186,25 @@ def _note(device: Device, problem: Problem) -> str:
     return problem.meaning.gist
 
 
+def _holders(claims: Sequence[Claim]) -> list[str]:
+    """One user's jobs that share the card are named together."""
+    jobs: dict[str | None, list[int]] = {}
+    for claim in claims:
+        if claim.kind == "job" and claim.job:
+            jobs.setdefault(claim.user, []).append(claim.job)
+
+    def named(claim: Claim) -> str:
+        if not claim.job or len(ids := jobs.get(claim.user, [])) < 2:
+            return holder(claim)
+        return f"jobs {listed([str(id) for id in sorted(ids)])}" + (f" of {claim.user}" if claim.user else "")
+
+    return [named(claim) for claim in claims]
+
+
 def notes(device: Device) -> list[Span]:
     """Worst first, and without what its state says."""
     found = [(_note(device, problem), SEVERITY_STYLES[problem.severity]) for problem in device.problems]
-    found += [(holder(claim), "accent") for claim in device.claims]
+    found += [(text, "accent") for text in _holders(device.claims)]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))

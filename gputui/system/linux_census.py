@@ -21,7 +21,7 @@ MOST_HELPERS = 64
 
 
 def _read(name: str, size: int = 4096) -> bytes:
-    with open(f"/proc/{name}", "rb") as file:
+    with open(f"/proc/{name}", "rb", buffering=0) as file:
         return file.read(size)
 
 

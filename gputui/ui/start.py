@@ -30,9 +30,9 @@ def first_frame(state: State, width: int, height: int) -> list[Line]:
 
 def run(setup: Setup, updates: UpdateQueue) -> int:
     def draw_early(update: Update) -> None:
-        setup.fleet, palette = setup.fleet.after(0, update), setup.palette
+        setup.fleet = setup.fleet.after(0, update)
         for row, line in enumerate(first_frame(setup.state, *terminal.size())):
-            terminal.painter.put(row, 0, [(palette.text(text), palette.look(style)) for text, style in line])
+            terminal.painter.put_line(row, 0, line, setup.palette)
         terminal.write(terminal.painter.take())
 
     usual_switch_s = sys.getswitchinterval()

@@ -194,6 +194,39 @@ def test_stray_text_is_mended(by_timer):
         terminal.wait_for("^ gputui")
 
 
+def cells_of(terminal):
+    cells = [terminal.screen.buffer[y][x] for y in range(terminal.screen.lines) for x in range(terminal.screen.columns)]
+    return [(cell.data, cell.bg, cell.data.strip() and cell.fg) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("keys", "size"),
+    [("", (120, 40)), ("p", (80, 24)), ("\rjjj", (80, 24)), ("C", (120, 40)), ("m", (80, 12)), ("", (19, 9))],
+    ids=["overview", "processes", "scrolled details", "under a dialog", "under a message", "too small"],
+)
+def test_rows_that_pass_the_compositor_leave_the_screen_as_textual_would(tmp_path, keys, size):
+    rig, seen = Rig(1.8e9), []
+    path = recording(tmp_path / "some.jsonl", [rig.snapshot(second) for second in range(5, 9)])
+    lasting = "import gputui.ui.app as a; a.Dashboard.NOTIFICATION_TIMEOUT = 600"
+    for change in (lasting, f"{lasting}; a.Dashboard.painter_for = lambda *_: None"):
+        with Terminal(*patched(change, "--replay", path)) as terminal:
+            once_textual_runs(terminal)
+            terminal.type(keys)
+            terminal.resize(*size)
+            terminal.pump(5)
+            seen.append(cells_of(terminal))
+            terminal.type("\x0c")
+            terminal.pump(1)
+            seen.append(cells_of(terminal))
+    assert seen[:2] == seen[2:]
+
+
+def test_a_stale_size_in_the_environment_is_not_believed():
+    with Terminal(*DEMO, COLUMNS="150", LINES="50") as terminal:
+        once_textual_runs(terminal)
+        terminal.wait_for(r"(?s)^ gputui.*\n╭[^\n]*╮\n.*q quit $")
+
+
 def test_with_other_internals_plain_textual_draws_the_same_in_more_bytes(tmp_path):
     path, seen = recording(tmp_path / "one.jsonl", [Rig(1.8e9).snapshot(5)]), []
     for change in ("", "import gputui.ui.terminal.cells as c; c._pieces = lambda update: update.renamed"):
@@ -202,8 +235,7 @@ def test_with_other_internals_plain_textual_draws_the_same_in_more_bytes(tmp_pat
             terminal.type("t?\t/nvidia\r?j")
             terminal.wait_for(r"(?s)filter: nvidia.*▸ 1")
             terminal.pump(1)
-            cells = [terminal.screen.buffer[y][x] for y in range(40) for x in range(120)]
-            seen.append(([(cell.data, cell.bg, cell.data.strip() and cell.fg) for cell in cells], len(terminal.output)))
+            seen.append((cells_of(terminal), len(terminal.output)))
     assert seen[0][0] == seen[1][0] and 2 * seen[0][1] < seen[1][1]
     assert "draws by itself" in paths.log_file().read_text()
 

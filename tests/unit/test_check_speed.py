@@ -14,6 +14,7 @@ from gputui.base.units import MIB
 from gputui.check import across_hosts, judgement, report
 from gputui.check.evidence import Evidence
 from gputui.check.findings import PeerCopy, Result, worst_of
+from gputui.doctor.findings import Finding as Diagnosis
 from gputui.model import codec
 from gputui.model.hardware import Make, MemoryHealth
 from gputui.model.readings import Errors, Link
@@ -115,6 +116,13 @@ def test_a_copy_that_fails_is_no_pass():
 def test_a_lowered_limit_excuses_only_the_clock():
     slow = h200(fp32=0.3, steady={"core_clock_mhz": 1800, "throttle": ["power"]}, power_limit_w=600)
     assert found(*judged(slow)) == [("below-spec", "reject")]
+
+
+@pytest.mark.parametrize(("severity", "verdict"), [("warning", "accept"), ("error", "warn")])
+def test_loaders_that_disagree_warn_only_if_the_systems_own_misses_the_card(severity, verdict):
+    diagnosis = [Diagnosis("loaders-disagree", severity, "The OpenCL loaders disagree.", "")]
+    (result,) = judged(replace(h200(), diagnosis=diagnosis))
+    assert (result.verdict, [finding.code for finding in result.findings]) == (verdict, ["loaders-disagree"])
 
 
 def test_low_power_warns():

@@ -80,6 +80,9 @@ def test_availability(facts, availability):
 def test_a_held_card_names_its_job_and_user():
     held = judgement.judged(card(**IDLE), claims=[Claim("job", "nobody", 7, 3)])
     assert words.state(held)[0] == "held" and words.notes(held)[0][0] == "job 3 of nobody"
+    claims = [Claim("job", user, 7, job, GIB) for user, job in (("nobody", 4), ("root", 1), ("nobody", 3))]
+    shared = judgement.judged(card(**IDLE), claims=claims)
+    assert [text for text, _ in words.notes(shared)] == ["jobs 3 and 4 of nobody", "job 1 of root"]
 
 
 def test_old_readings_are_no_ground_for_calm():

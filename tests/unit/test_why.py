@@ -1,6 +1,11 @@
-"""From signals to causes. h200_signals.csv has the means of PyTorch workloads on an H200, taken straight from NVML."""
+"""From signals to causes.
+
+h200_signals.csv has the means of PyTorch workloads on an H200, taken straight from NVML. h200_answers.jsonl is what
+benchmarks/causes.py wrote on one. The causes in both are model-labelled.
+"""
 
 import csv
+import json
 from pathlib import Path
 from typing import get_args
 
@@ -22,8 +27,10 @@ from gputui.why.summary import Account, Summary
 
 with Path(__file__).with_name("h200_signals.csv").open() as file:
     WORKLOADS = {row["workload"]: row for row in csv.DictReader(file)}
+ANSWERS = [json.loads(line) for line in Path(__file__).with_name("h200_answers.jsonl").read_text().splitlines()]
 PRODUCTS, SPINNING, ON_THE_HOST = "products in BF16", "one thread spinning", "most of the time on the host"
 MISSED_WITHOUT_COUNTERS = {"copies between products": "compute-bound"}  # load, power and memory all look like work
+MISSED_ANSWERS = {("jax.not_compiled", "off"): "host-bound"}  # its launches keep the card busy for only 7 % of the time
 
 
 def running(name, index=0, *, counters=True, process=None, **facts):
@@ -59,6 +66,12 @@ def test_a_recorded_workload(name):
     (measured,), (likely,) = told(running(name)), told(running(name, counters=False))
     assert (measured.cause, measured.confidence) == (WORKLOADS[name]["cause"], "measured")
     assert (likely.cause, likely.confidence) == (MISSED_WITHOUT_COUNTERS.get(name, measured.cause), "likely")
+
+
+@pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: f"{answer['workload']}-{answer['counters']}")
+def test_the_signals_that_why_gathered_on_a_real_card(answer):
+    expected = MISSED_ANSWERS.get((answer["workload"], answer["counters"]), answer["cause"])
+    assert judge(Signals(**answer["signals"])).cause == expected
 
 
 @pytest.mark.parametrize(

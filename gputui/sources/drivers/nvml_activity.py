@@ -21,10 +21,10 @@ from gputui.sources.rates import Rates
 T = TypeVar("T")
 ENERGY_FIELD, POWER_CAP_FIELD, HEAT_FIELDS, BRAKE_FIELD = 83, 74, (269, 270), 271  # millijoules; nanoseconds
 FIRST_DRIVER_WITH_HEAT_FIELDS = 580  # before it, their ids meant other things
-METRICS = (gpm.KERNELS, gpm.COMPUTE_UNITS, gpm.TENSOR, gpm.MEMORY, *gpm.ARITHMETIC, gpm.PCIE_RX, gpm.PCIE_TX)
+METRICS = (gpm.KERNELS, gpm.COMPUTE_UNITS, gpm.TENSOR, *gpm.ARITHMETIC, gpm.PCIE_RX, gpm.PCIE_TX)
 NVLINK_METRICS = (gpm.NVLINK_RX, gpm.NVLINK_TX)
 # How long a frugal reader keeps each. They take up to 4 ms of CPU, where all other readings together take 3.
-FRUGAL_PERIODS_S = {"energy": 60, "fabric": 60, "throttled": 30, "video": 5, "pcie": 3}
+FRUGAL_PERIODS_S = {"energy": 60, "fabric": 60, "throttled": 30, "video": 5, "memory": 4.5, "pcie": 3}
 FABRIC_PERIOD_S = 10
 EMPTY_BYTES = 32 * MIB  # the smallest context takes more
 COPYING_MIB_PER_S = 500  # copies count as load, though no kernel runs
@@ -37,6 +37,7 @@ class ActivityMeter:
         self._card, self._rates = card, Rates()
         self._has_counters: bool | None = None
         self._counters: gpm.Counters | None = None
+        self._memory_counter = gpm.Counters(card, [gpm.MEMORY])  # apart, since it costs as much as all the others
         self._instances: dict[int, gpm.Counters] = {}
         self._kept: dict[str, tuple[float, Any]] = {}
         self._depth: Depth = "none"
@@ -88,6 +89,7 @@ class ActivityMeter:
         """Or the first means after a rest would take in all of it."""
         self._rates, self._kept = Rates(), {name: self._kept[name] for name in ("energy", "fabric")}
         self._throttled, self._throttle_reads = Rates(), 0
+        self._memory_counter.forget()
         if self._counters:
             self._counters.forget()
 
@@ -102,7 +104,10 @@ class ActivityMeter:
     def _means(self, *, has_peers: bool) -> dict[int, float] | None:
         if self._has_counters and self._counters is None:
             self._counters = gpm.Counters(self._card, METRICS + (NVLINK_METRICS if has_peers else ()))
-        return self._counters.means() if self._counters else None
+        if self._counters is None or (means := self._counters.means()) is None:
+            return None
+        memory = self._memory_counter.means(FRUGAL_PERIODS_S["memory"] if self._depth == "frugal" else 0)
+        return means and means | (memory or {})
 
     def _with_traffic(self, activity: Activity, known: Readings, *, has_peers: bool, is_first: bool) -> Activity:
         if has_peers:

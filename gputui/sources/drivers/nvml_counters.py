@@ -34,11 +34,15 @@ class Counters:
     def forget(self) -> None:
         self._sampled_at, self._means = None, {}
 
-    def means(self) -> dict[int, float] | None:
-        """By id, since the last call. The first has none to give, and None says that the counters do not work."""
+    def means(self, span_s: float = 0) -> dict[int, float] | None:
+        """By id, since the last ones, which stand for `span_s`.
+
+        The first call has none to give, and None says that the counters do not work.
+        """
         if time.monotonic() < self._retry_at:
             return None
-        if self._sampled_at is not None and time.monotonic() - self._sampled_at < SHORTEST_SPAN_S:
+        span_s = max(SHORTEST_SPAN_S, span_s if self._means else 0)
+        if self._sampled_at is not None and time.monotonic() - self._sampled_at < span_s:
             return self._means
         means: dict[int, float] | None = self._card.attempt("Gpm", self._read)
         if means is None:

@@ -13,8 +13,12 @@ NVIDIA, AMD, INTEL = 0x10DE, 0x1002, 0x8086
 AMPERE, ADA, HOPPER = (8, 0), (8, 9), (9, 0)
 AMD_UNITS = {"RDNA3": ("gfx11",), "RDNA4": ("gfx12",), "CDNA": ("gfx908", "gfx90a", "gfx94", "gfx95")}
 INTEL_EXTENSION = "cl_intel_subgroup_matrix_multiply_accumulate"
-# The engines that have passed on a real card. Turing's differs from the first only in its depth.
-HAVE_RUN = ("FP16 mma.sync m16n8k16", "FP16 mma.sync m16n8k8", "FP16 wgmma m64n128k16")
+# The engines that have passed on a real card. Turing's differs from the first only in its depth. FP8's mma.sync has
+# passed only on Hopper, which need not round its sums as Ada does.
+HAVE_RUN = (
+    *("FP16 mma.sync m16n8k16", "FP16 mma.sync m16n8k8", "BF16 mma.sync m16n8k16", "INT8 mma.sync m16n8k32"),
+    *("FP16 wgmma m64n128k16", "BF16 wgmma m64n128k16", "FP8 wgmma m64n128k32", "INT8 wgmma m64n128k32"),
+)
 
 
 class Format(NamedTuple):

@@ -5,7 +5,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.render import columns, table
 from gputui.render.columns import Column, Subject
 from gputui.render.lines import Line, fitted, highlighted, joined, optional, window, wrapped
-from gputui.ui.drawing.drawn import Drawn, header, row_spot
+from gputui.ui.drawing.drawn import Drawn, header, header_spots, row_spot
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
 from gputui.ui.state import State
 
@@ -100,8 +100,7 @@ def draw(state: State, width: int, height: int, *, has_focus: bool = True) -> Dr
     layout, spare = _layout(state, subjects, width), room - len(rows)
     shows_all_parts = sum(len(row.device.partitions) for row in rows if row.device) <= spare
     titles = [(c.key, " " * (c.gap + (0 if at else MARKS)) + c.title.ljust(c.width)) for at, c in enumerate(layout)]
-    top, title_spots = header(titles, CARD_SORTS, state.preferences.card_order)
-    lines, places = [top], list[int]()
+    lines, places = [header(titles, CARD_SORTS, state.preferences.card_order)], list[int]()
     for at, row in enumerate(rows[shown], shown.start):
         marks = optional(at == cursor, "▸", "accent") + optional(row.key in view.selected, "●", "accent")
         line = fitted(marks, MARKS) + (table.row(subjects[row.key], layout) if row.device else _host_line(row.snapshot))
@@ -117,5 +116,8 @@ def draw(state: State, width: int, height: int, *, has_focus: bool = True) -> Dr
         lines + notices,
         title,
         f"↑↓ {shown.start + 1}-{shown.stop} of {len(rows)}" if len(rows) > room else "",
-        lambda: [*title_spots, *(row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1))],
+        lambda: [
+            *header_spots(titles, CARD_SORTS),
+            *(row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1)),
+        ],
     )

@@ -11,7 +11,7 @@ from gputui.model.readings import Process
 from gputui.render import words
 from gputui.render.fitting import by_choice
 from gputui.render.lines import DASH, Line, Span, clipped, highlighted, line_width, width_of, window, wrapped
-from gputui.ui.drawing.drawn import Drawn, Spot, header, row_spot
+from gputui.ui.drawing.drawn import Drawn, header, header_spots, row_spot
 from gputui.ui.rows import PROCESS_SORTS, ProcessRow
 from gputui.ui.state import State
 
@@ -118,16 +118,16 @@ def _last_cell(row: ProcessRow, room: int) -> Span:
     return f" {count(len(pids), 'process')} on {count(len(cards), 'GPU')}", "accent"
 
 
-def _table(state: State, rows: Sequence[ProcessRow], width: int) -> tuple[list[Line], list[Spot]]:
+def _table(state: State, rows: Sequence[ProcessRow], width: int) -> tuple[list[Line], list[tuple[str, str]]]:
+    """With each column's key and title."""
     cells = [_cells(row, names_host=len(state.fleet.snapshots) > 1) for row in rows]
     widths = _widths(state, cells, width)
     titles = [(key, _padded(COLUMNS[key].title, key, own)) for key, own in widths.items()]
-    top, spots = header(
-        [("mark", " "), *titles, ("command", " COMMAND")], PROCESS_SORTS, state.preferences.process_order
-    )
+    titles = [("mark", " "), *titles, ("command", " COMMAND")]
+    top = header(titles, PROCESS_SORTS, state.preferences.process_order)
     lines = [[(" ", ""), *((_padded(own[k][0], k, wide), own[k][1]) for k, wide in widths.items())] for own in cells]
     room = width - 1 - sum(wide + 2 for wide in widths.values())
-    return [top, *([*line, _last_cell(row, room)] for row, line in zip(rows, lines, strict=True))], spots
+    return [top, *([*line, _last_cell(row, room)] for row, line in zip(rows, lines, strict=True))], titles
 
 
 def plain(state: State, rows: Sequence[ProcessRow], width: int) -> list[Line]:
@@ -144,7 +144,7 @@ def draw(state: State, width: int, height: int, *, has_focus: bool, keeps_room: 
         )
     room = max(1, height - 1 - (min(MOST_COMMAND_LINES, height // 5) + 1 if keeps_room and height > 9 else 0))
     shown = window(len(rows), cursor, room)
-    lines, title_spots = _table(state, rows[shown], width)
+    lines, titles = _table(state, rows[shown], width)
     places = range(shown.start, shown.start + len(lines) - 1)
     if has_focus:
         own = lines[at := 1 + cursor - shown.start]
@@ -156,5 +156,8 @@ def draw(state: State, width: int, height: int, *, has_focus: bool, keeps_room: 
         lines,
         title,
         f"↑↓ {shown.start + 1:,}-{shown.stop:,} of {len(rows):,}" if len(rows) > room else "",
-        lambda: [*title_spots, *(row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1))],
+        lambda: [
+            *header_spots(titles, PROCESS_SORTS),
+            *(row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1)),
+        ],
     )

@@ -1,9 +1,11 @@
 """The only module that knows Textual's internals.
 
 Textual sends each changed row whole, which is nine to sixty times what has changed. Here its updates pass through the
-painter, which already knows the first frame. If the internals are not as expected, plain Textual draws instead.
+painter, which already knows the first frame. Rows that change where nothing can cover them need no compositing, and go
+to the painter at once. If the internals are not as expected, plain Textual draws instead.
 """
 
+import asyncio
 import codecs
 import os
 import sys
@@ -22,7 +24,7 @@ from textual.geometry import Size
 from textual.screen import Screen
 from textual.strip import Strip
 
-from gputui.render.painter import PLAIN, RESET
+from gputui.render.painter import PLAIN, RESET, Painter
 from gputui.render.palette import Look
 from gputui.render.theme import Colour
 from gputui.store import log
@@ -36,7 +38,8 @@ class CellFilteredApp(App[None], inherit_bindings=False):
     def __init__(self, terminal: Terminal | None) -> None:
         self.terminal = terminal if terminal and terminal.is_taken else None
         self._painted_size = Size(*self.terminal.size()) if self.terminal else None
-        self._has_been_sized = False
+        self._has_been_sized = self._is_sending_due = False
+        self._uncovered: Screen[Any] | None = None  # the screen last painted, if no message lay over it
         super().__init__(ansi_color=True)  # or Textual would turn the terminal's own colours into its own
 
     def get_driver_class(self) -> type[Driver]:
@@ -54,6 +57,20 @@ class CellFilteredApp(App[None], inherit_bindings=False):
         if self._has_been_sized:
             self.repaint()
         self._has_been_sized = True
+
+    def painter_for(self, screen: Screen[Any]) -> Painter | None:
+        """Only while the terminal shows this screen, and nothing else. What is put there is sent soon."""
+        if not self.terminal or screen is not self._uncovered or screen is not self.screen:
+            return None
+        if not self._is_sending_due:
+            self._is_sending_due = True
+            asyncio.get_running_loop().call_soon(self._send_painted, self.terminal)
+        return self.terminal.painter
+
+    def _send_painted(self, terminal: Terminal) -> None:
+        self._is_sending_due = False
+        if self._running and self._driver and (codes := terminal.painter.take()):
+            self._driver.write(codes)
 
     def _display(self, screen: Screen[Any], renderable: Any, *more: Any, **options: Any) -> None:
         if self.terminal and renderable is not None:
@@ -75,6 +92,7 @@ class CellFilteredApp(App[None], inherit_bindings=False):
         painter, system = terminal.painter, self.console.color_system
         for row, column, strip in _pieces(update):
             painter.put(row, column, [(text, _look(style, system)) for text, style, _ in strip])
+        self._uncovered = None if self._notifications else screen
         if codes := painter.take():
             x, y = self.cursor_position  # an input method opens its window there
             self._driver.write(f"{codes}\x1b[{y + 1};{x + 1}H" if screen.is_modal else codes)

@@ -3,17 +3,17 @@
 from gputui.ui.drawing import bars
 from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.state import State
-from gputui.ui.widgets.panel import BarePanel
+from gputui.ui.widgets.panel import Panel
 
 
-class TitleBar(BarePanel):
+class TitleBar(Panel):
     def draw(self, state: State, width: int, height: int) -> Drawn:
         return (
             bars.TOO_SMALL if self.screen.has_class("-tiny") else bars.title_bar(state, self.screen.name or "", width)
         )
 
 
-class KeyBar(BarePanel):
+class KeyBar(Panel):
     """Textual's Footer makes a widget of each key, and again for each screen, which takes longer than a key may."""
 
     def draw(self, state: State, width: int, height: int) -> Drawn:

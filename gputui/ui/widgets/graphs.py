@@ -6,10 +6,10 @@ from gputui.ui.drawing import graphs
 from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.drawing.graphs import Tile
 from gputui.ui.state import State
-from gputui.ui.widgets.panel import BarePanel
+from gputui.ui.widgets.panel import Panel
 
 
-class Graphs(BarePanel):
+class Graphs(Panel):
     def __init__(self, rows: Callable[[State, int, int], list[Sequence[Tile]]]) -> None:
         super().__init__(id="graphs")
         self._rows = rows

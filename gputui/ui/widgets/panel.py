@@ -32,6 +32,8 @@ class Panel(Widget):
         super().__init__(id=id, classes=classes)
         self._draw, self._drawn, self._drawn_size = draw, Drawn(), Size()
         self._labels = ("", "")
+        self._place: Region | None = None  # of its rows on the screen, if Textual last showed all of them
+        self._is_ahead_of_textual = False
         self.auto_links = False
 
     def draw(self, state: State, width: int, height: int) -> Drawn:
@@ -57,32 +59,40 @@ class Panel(Widget):
 
     def redraw(self) -> None:
         if not self.display:
-            self._drawn_size = Size()
+            self._drawn_size, self._place = Size(), None
             return
         before = self._drawn.lines
         self._draw_at(self._drawn_size or self.size)  # a new size is noticed when the rows are asked for
-        self.refresh_rows([row for row, (old, new) in enumerate(zip_longest(before, self._drawn.lines)) if old != new])
+        if rows := [row for row, (old, new) in enumerate(zip_longest(before, self._drawn.lines)) if old != new]:
+            self.refresh_rows(rows)
 
     def refresh_rows(self, rows: list[int]) -> None:
+        if self._place and self.visible and (painter := self.app.painter_for(self.screen)):
+            (left, top, width, height), palette = self._place, self.app.palette
+            for row in (row for row in rows if row < height):
+                painter.put_line(top + row, left, fitted(self.line_at(row), width), palette)
+            self._is_ahead_of_textual = True
+            return
         runs = [[row for _, row in run] for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0])]
         if runs:
             self.refresh(*(Region(0, run[0], self._drawn_size.width, len(run)) for run in runs))
 
-    def _keep_to_size(self) -> None:
-        if self.size != self._drawn_size:  # before its Resize has come, and so before anything is seen
-            self._draw_at(self.size)
-            self.refresh()
-
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._keep_to_size()
+        is_resized = self.size != self._drawn_size  # before its Resize has come, and so before anything is seen
+        if is_resized:
+            self._draw_at(self.size)
+        if is_resized or self._is_ahead_of_textual:
+            self._is_ahead_of_textual = False
+            self.refresh()  # the rows that Textual has kept are old
+        self._place = self.scrollable_content_region if crop.size == self.region.size else None
         return super().render_lines(crop)
 
-    def render_line(self, y: int) -> Strip:
-        return self.strip_of(self._drawn.lines[y] if y < len(self._drawn.lines) else [], self._drawn_size.width)
+    def line_at(self, y: int) -> Line:
+        return self._drawn.lines[y] if y < len(self._drawn.lines) else []
 
-    def strip_of(self, line: Line, width: int) -> Strip:
-        palette = self.app.palette
-        return Strip([segment_of(palette, span) for span in fitted(line, width) if span[0]], width)
+    def render_line(self, y: int) -> Strip:
+        palette, width = self.app.palette, self._drawn_size.width
+        return Strip([segment_of(palette, span) for span in fitted(self.line_at(y), width) if span[0]], width)
 
     def action_at(self, event: events.MouseEvent) -> str | None:
         if (place := event.get_content_offset(self)) is None:
@@ -96,30 +106,3 @@ class Panel(Widget):
 
     async def run_clicked(self, action: str, *, is_double: bool) -> None:
         await self.screen.run_action(action)
-
-
-class BarePanel(Panel):
-    """It has no border or padding, so it does without Textual's styling of each row, which is half of a row's cost."""
-
-    def __init__(self, *, id: str | None = None) -> None:
-        super().__init__(id=id)
-        self._strips: dict[int, tuple[Line, Strip]] = {}
-
-    def _recolour(self) -> None:
-        self._strips = {}
-        super()._recolour()
-
-    def _draw_at(self, size: Size) -> None:
-        if size != self._drawn_size:
-            self._strips = {}
-        super()._draw_at(size)
-
-    def render_lines(self, crop: Region) -> list[Strip]:
-        self._keep_to_size()
-        return [self._strip_at(y).crop(crop.x, crop.right) for y in crop.line_range]
-
-    def _strip_at(self, y: int) -> Strip:
-        line = self._drawn.lines[y] if y < len(self._drawn.lines) else []
-        if y not in self._strips or self._strips[y][0] != line:
-            self._strips[y] = line, self.render_line(y)
-        return self._strips[y][1]

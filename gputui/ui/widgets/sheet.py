@@ -6,9 +6,8 @@ from typing import ClassVar
 from textual.binding import BindingType
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
-from textual.strip import Strip
 
-from gputui.render.lines import fitted
+from gputui.render.lines import Line, fitted
 from gputui.ui import keys
 from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.state import State
@@ -34,8 +33,8 @@ class Sheet(Panel, ScrollView, can_focus=True, inherit_bindings=False):
         top = self.scroll_offset.y
         super().refresh_rows([row - top for row in rows if 0 <= row - top < self.size.height])
 
-    def render_line(self, y: int) -> Strip:
-        return super().render_line(y + self.scroll_offset.y)
+    def line_at(self, y: int) -> Line:
+        return super().line_at(y + self.scroll_offset.y)
 
     def scroll_to_first_spot(self) -> None:
         for spot in self._drawn.spots()[:1]:
