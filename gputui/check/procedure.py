@@ -157,6 +157,9 @@ class Check:
         with Monitor(self._settings, thorough=True) as monitor:
             if is_quick:
                 snapshot = monitor.with_rates(monitor.settled(QUICK_PATIENCE_S))
+                if order.gpus and not order.force:  # a named card would be refused for the job that has just ended
+                    left_s = self._began_at + QUICK_PATIENCE_S - time.monotonic()
+                    snapshot = candidates.once_settled(monitor, snapshot, {card.id for card in snapshot.cards}, left_s)
             else:
                 snapshot = monitor.with_rates(plan.look(monitor, order.gpus, os.environ))
                 snapshot = candidates.once_settled(monitor, snapshot, {card.id for card in snapshot.cards})

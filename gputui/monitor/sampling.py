@@ -28,6 +28,8 @@ from gputui.monitor.samplers import Sampler, SamplerProcess, Standing, Start
 from gputui.sources import pci, quarantine
 from gputui.store.config import Settings
 
+FRUGAL_HOST_PERIOD_S = 1.9  # the flicker of the host's CPU is much of an idle dashboard's output
+
 
 class Retry(NamedTuple):
     """A card that hung or crashed gets another chance in a sampler of its own, where it can harm no other."""
@@ -51,7 +53,8 @@ class Sampling:
         self._settings, self._start, self._now = settings, start, now
         self._ask = partial(Ask, thorough=thorough, depth=depth, uses_counters=settings.counters)
         self.rows: dict[str, Row] = {}
-        self.host_load = HostLoad()
+        self.host_load, self._host_due_at = HostLoad(), 0.0
+        self._host_period_s = FRUGAL_HOST_PERIOD_S if depth == "frugal" else 0
         self.has_listed = self._has_opened_all = False
         self._off_limits: set[str] = set()
         self._main = Standing(start)
@@ -142,13 +145,15 @@ class Sampling:
         if main:
             listing = (row.device for row in self.rows.values() if row.id not in self._off_limits)
             pids = self._processes.question(listing, now, only_if_new=not new_round)
+        if asks_host := new_round and (now >= self._host_due_at or self.host_load.cpu_percent is None):
+            self._host_due_at = now + self._host_period_s
         for sampler, rows in asked.items():
             ids, is_main = tuple(row.id for row in rows), sampler is main
             if ids or new_round or pids is not None:
                 fresh_ids = tuple(id for id in ids if id in afresh)
                 scans = new_round or (bool(fresh_ids) and not is_main)
                 describe = pids if is_main else None
-                sampler.ask(self._ask(ids, fresh_ids, scan=scans, host=new_round and is_main, describe=describe), now)
+                sampler.ask(self._ask(ids, fresh_ids, scan=scans, host=asks_host and is_main, describe=describe), now)
         if new_round:
             self._retry_one(now)
 

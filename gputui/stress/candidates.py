@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection
+from math import inf
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
@@ -56,9 +57,9 @@ def choose(settings: Settings, text: str | None, *, force: bool) -> Choice:
         return plan.choose(snapshot, text or "all", os.environ, force=force)
 
 
-def once_settled(monitor: Monitor, snapshot: Snapshot, ids: Collection[str]) -> Snapshot:
+def once_settled(monitor: Monitor, snapshot: Snapshot, ids: Collection[str], most_s: float = inf) -> Snapshot:
     """Waits a moment for those of these cards that may only seem busy."""
-    settled_at = time.monotonic() + plan.SETTLING_S
+    settled_at = time.monotonic() + min(most_s, plan.SETTLING_S)
     while time.monotonic() < settled_at and any(may_be_settling(d) for d in snapshot.devices if d.id in ids):
         time.sleep(plan.SETTLING_STEP_S)
         snapshot = monitor.fresh()

@@ -8,6 +8,7 @@ from gputui.why.summary import CardSummary, Summary
 
 FIGURES = {
     "load_percent": "load",
+    "kernel_percent": "kernels",
     "compute_percent": "compute",
     "tensor_percent": "tensor",
     "memory_percent": "memory traffic",
@@ -21,6 +22,7 @@ FIGURES = {
     "helpers_cpu_percent": "children's CPU",
 }
 ONLY_IF_ANY = ("video_percent", "peer_bytes_per_s", "helpers_cpu_percent")
+COPYING_PERCENT = 10  # with load this far above the time of kernels, a sentence about idle time needs both figures
 
 
 def _figure(name: str, known: Mapping[str, float]) -> str:
@@ -34,6 +36,8 @@ def _figure(name: str, known: Mapping[str, float]) -> str:
 def figures(known: Mapping[str, float]) -> list[str]:
     names = [name for name in FIGURES if name in known and (known[name] >= 1 or name not in ONLY_IF_ANY)]
     names = [name for name in names if name != "memory_time_percent" or "memory_percent" not in known]
+    if known.get("load_percent", 0) - known.get("kernel_percent", 0) < COPYING_PERCENT:
+        names = [name for name in names if name != "kernel_percent"]
     return [f"{FIGURES[name]} {_figure(name, known)}" for name in names]
 
 

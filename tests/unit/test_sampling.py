@@ -5,7 +5,7 @@ from support import AMD, NVIDIA, Clock
 
 from gputui.base.errors import UnknownError
 from gputui.model.device import Device
-from gputui.monitor.sampler.messages import Identified, Listed, Read, Served, Starting
+from gputui.monitor.sampler.messages import HostLoad, Identified, Listed, Read, Served, Starting
 from gputui.monitor.sampling import Sampling
 from gputui.store import config
 
@@ -127,3 +127,15 @@ def test_a_new_hard_mask_ends_the_sampler_that_has_the_card_open(bench):
     bench.sampling.keep_away_from([FIRST])
     bench.rounds(2)
     assert bench.started[0].is_killed and bench.faults == ["hard-masked", None]
+
+
+@pytest.mark.parametrize(("depth", "expected"), [("frugal", [True, True, False, True, False]), ("full", [True] * 5)])
+def test_the_dashboard_reads_the_hosts_load_less_often_once_it_has_a_figure(depth, expected):
+    clock, sampler = Clock(), FakeSampler(None, ())
+    sampling = Sampling(config.load(), lambda *_: sampler, clock, depth=depth)
+    for round in range(5):
+        sampling.ask(new_round=True)
+        sampling.receive(sampler, HostLoad(cpu_percent=3 if round else None))
+        sampling.receive(sampler, Served())
+        clock.advance(1)
+    assert [request.host for request in sampler.requests] == expected

@@ -226,3 +226,8 @@ def test_a_strangers_work_is_not_the_jobs():
     for second in range(1, 9):
         account.add(running(PRODUCTS, memory_used_bytes=2**34), second, {}, {55})
     assert (account.summary().explanation.cause, account.summary().peak_memory_bytes) == ("idle", 0)
+
+
+def test_the_time_of_kernels_is_shown_where_copies_make_up_the_load():
+    assert report.figures({"load_percent": 64, "kernel_percent": 34}) == ["load 64%", "kernels 34%"]
+    assert report.figures({"load_percent": 64, "kernel_percent": 62}) == ["load 64%"]

@@ -61,7 +61,7 @@ def _standing(device: Device, width: int) -> list[Line]:
         [("Health ", "muted"), (device.health, HEALTH_STYLES[device.health])],
         optional(device.state != "ok", device.state, "bold"),
         [(f"held by {holders}" if holders else device.availability, "bold")],
-        [] if words.is_free(device) else words.use(device),
+        [] if words.is_free(device) else words.use(device)[bool(holders) :],  # a holder has been named
         optional(device.label, f"labelled {device.label}", "accent"),
     ]
     remarks = [(sentence(problem.detail), words.SEVERITY_STYLES[problem.severity]) for problem in device.problems]
