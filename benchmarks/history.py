@@ -1,7 +1,7 @@
 """The history: the size of a year, how soon it answers, and the recorder beside `watch`.
 
-Run it as `tests/rig/rig server -- python benchmarks/history.py [year cost kills]`. On a real card, `energy` compares
-`usage` with the driver's counter; it needs PyTorch.
+Run it as `tests/rig/rig server -- python benchmarks/history.py [year cost memory kills]`. On a real card, `energy`
+compares `usage` with the driver's counter; it needs PyTorch.
 """
 
 import json
@@ -118,13 +118,16 @@ def cost():
     for root in roots.values():
         root.terminate()
         root.wait()
-    quick, sizes_mib = psutil.Popen([*GPUTUI, "record", "--interval", "0.01"], **quiet), []
-    for _ in range(4):
-        time.sleep(COST_S / 2)
+
+
+def memory():
+    quick, sizes_mib = psutil.Popen([*GPUTUI, "record", "--interval", "0.01"], stderr=subprocess.DEVNULL), []
+    for _ in range(10):
+        time.sleep(60)
         sizes_mib.append(round(quick.memory_info().rss / 2**20, 1))
     quick.terminate()
     quick.wait()
-    print(f"the recorder's RSS at the shortest interval, every {COST_S / 2:.0f} s, MiB:", sizes_mib)
+    print("the recorder's RSS at the shortest interval, each minute, MiB:", sizes_mib)
 
 
 def kills():
@@ -164,7 +167,7 @@ def energy():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("year", "cost", "kills"):
+    for name in sys.argv[1:] or ("year", "cost", "memory", "kills"):
         with tempfile.TemporaryDirectory() as folder:
             os.environ["XDG_STATE_HOME"] = folder
             globals()[name]()
