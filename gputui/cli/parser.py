@@ -7,6 +7,30 @@ from gputui.base.text import sentence
 from gputui.cli.arguments import WHEN, Parser
 from gputui.cli.commands import COMMANDS
 
+OVERVIEW = """usage: gputui [COMMAND] [FLAGS]      `gputui help COMMAND` gives its flags
+
+What are my GPUs doing?
+  (no command)           the dashboard; ? shows its keys
+  list, topo             print one snapshot; draw the links between the cards
+  why                    say what limits the work on each card
+  watch, export          stream snapshots and alerts; serve Prometheus metrics
+  record, events, usage  keep a history; list what happened; say who used what
+Are they sound?
+  doctor                 say why a card is missing, hanging or slow
+  check                  accept or reject cards: identity, speed, memory, links
+  stress, bench, clear   load them for a verdict; measure; forget mended faults
+Who gets them?
+  run, jobs              launch or queue a program on chosen cards; follow it
+  env, ids, label        print the settings; each API's numbers; name cards
+  mask, unmask           hide cards from what gputui starts
+  quarantine             keep every driver off a card from the next boot
+  reserve, unreserve     keep cards for one user until some time
+
+Setting up: paths, completion, --version
+The dashboard's flags, which `gputui help dashboard` explains:
+  --host H  --at MOMENT  --replay FILE  --demo  --interval S  --theme T
+  --ascii  --no-mouse  --no-opencl  --readonly
+"""
 EXAMPLES = """examples:
   gputui                            the dashboard; ? shows its keys
   gputui --host rig1 --host rig2    with other machines' cards
@@ -30,8 +54,10 @@ def build(only: str | None = None) -> Parser:
     top.value("--replay", "FILE", "play a recording made by `watch --json`")
     top.value("--at", "MOMENT", f"open the history at this moment: {WHEN}")
     top.value("--host", "H", "add a machine, or a group from the config, through ssh", action="append", default=[])
+    if only == "":
+        return top
     commands = top.add_subparsers(title="commands", metavar="COMMAND", prog="gputui")
-    for name in [only] if only in COMMANDS else [] if only == "" else COMMANDS:
+    for name in [only] if only in COMMANDS else COMMANDS:
         handler, help, examples, add_flags = COMMANDS[name]
         epilog = "\n  gputui ".join(["examples:", *examples]) if examples else None
         parser = commands.add_parser(name, help=help, description=sentence(help), epilog=epilog)
@@ -41,7 +67,12 @@ def build(only: str | None = None) -> Parser:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    words = [*words[1:2], "--help"] if words[:1] == ["help"] else words
+    if words == ["help"] or words[:1] in (["-h"], ["--help"]):
+        print(OVERVIEW, end="")
+        raise SystemExit
+    if words[:2] == ["help", "dashboard"]:
+        build("").parse_args(["--help"])
+    words = [words[1], "--help"] if words[:1] == ["help"] else words
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
         from gputui.store.tomlfile import unknown as no_such
 

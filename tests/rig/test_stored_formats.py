@@ -1,9 +1,11 @@
 """Files that version 1 wrote. They are never edited: every later release must open them whole."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
 
+import pytest
 from support import NVIDIA, ROOT, as_json, devices, gputui, rig_of
 
 from gputui.base import clock
@@ -11,8 +13,11 @@ from gputui.feeds.past import Past
 from gputui.feeds.recording import Recording
 from gputui.history import usage
 from gputui.history.archive import Archive, Period
+from gputui.launch import sweeps
+from gputui.model import codec
+from gputui.process.identity import ProcessId
 from gputui.render import theme
-from gputui.store import card_files, config, paths, preferences
+from gputui.store import card_files, claims, config, paths, preferences, reservations, storage, tickets
 
 STORED = ROOT / "tests/stored/v1"
 RADEON = "0000:02:00.0"
@@ -73,3 +78,43 @@ def test_the_history(tmp_path):
     assert [process.user for process in then.devices[0].processes] == ["first", "second"] and then.events == (event,)
     rows = usage.of(archive, None, None, "user").rows
     assert [round(row.energy_kwh * 3.6e6) for row in rows] == [9000, 3000, 600]
+
+
+@rig_of("rtx4090")
+def test_a_batch_of_which_one_job_has_run():
+    shutil.copytree(ROOT / "tests/stored/queue-v1", paths.state_dir())
+    done, *waiting = sorted(as_json("jobs")["jobs"], key=lambda job: job["id"])
+    assert (done["status"], done["attempts"], done["summary"]["devices"][0]["explanation"]["cause"]) == (0, 1, "idle")
+    assert [(job["state"], job["command"]) for job in waiting] == [
+        ("waiting", ["sleep", "60"]),
+        ("waiting", ["echo", "a b"]),
+    ]
+    sweep = sweeps.of_job(3)
+    assert (sweep.request.retries, sweep.request.time_limit_s, sweep.env["PATH"]) == (2, 600, "/usr/bin:/bin")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "key"),
+    [
+        ("claim", claims.Note, "note"),
+        ("tickets", tickets.Tickets, "tickets"),
+        ("turns", tickets.Turns, "turns"),
+        ("reservation", reservations.Reservation, "reservation"),
+        ("ending", reservations.Ending, "ending"),
+        ("runner", ProcessId, "runner"),
+        ("recorder", ProcessId, "recorder"),
+        ("disk", int, "disk"),
+    ],
+)
+def test_a_note_loses_nothing(name, kind, key):
+    path = ROOT / f"tests/stored/notes-v1/{name}.json"
+    assert holds(codec.encode(storage.load(path, kind, key)), json.loads(path.read_text())[key])
+
+
+def holds(read, stored):
+    """A later release may know more keys."""
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == stored

@@ -1,0 +1,36 @@
+"""The overview of the commands, and the man page."""
+
+import re
+import subprocess
+
+import pytest
+from support import ROOT
+
+from gputui.cli import parser
+from gputui.cli.commands import COMMANDS
+
+
+def told(capsys, *words):
+    with pytest.raises(SystemExit) as ending:
+        parser.parse(list(words))
+    assert not ending.value.code
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("word", ["--help", "-h", "help"])
+def test_the_overview_has_every_command_and_flag_and_fits_the_smallest_usual_screen(capsys, word):
+    overview = told(capsys, word)
+    assert len(overview.splitlines()) < 24 and max(map(len, overview.splitlines())) < 80
+    listed = [*re.findall(r"^  ([a-z, ]+?)  ", overview, re.MULTILINE), *re.findall("Setting up: (.*),", overview)]
+    assert sorted(", ".join(listed).split(", ")) == sorted(COMMANDS)
+    flags = set(re.findall(r"\[(--[a-z-]+)", told(capsys, "help", "dashboard")))
+    assert set(re.findall("--[a-z-]+", overview)) == flags
+
+
+def test_help_takes_a_command(capsys):
+    assert "--retries" in told(capsys, "help", "run") == told(capsys, "run", "--help")
+
+
+def test_the_man_page_is_the_parsers():
+    made = subprocess.run(ROOT / "docs/man/make", capture_output=True, text=True, check=True).stdout
+    assert made.split() == (ROOT / "docs/man/gputui.1").read_text().split(), "see docs/man/make"
