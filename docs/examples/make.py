@@ -1,0 +1,39 @@
+"""Writes the examples in this folder: tests/rig/rig docs/examples/rig.toml -- python docs/examples/make.py"""
+
+import json
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+# What would tell of the machine that made them.
+STAND_INS = {os.environ["XDG_STATE_HOME"]: "/root/.local/state", f'"{socket.gethostname()}"': '"rig"'}
+STAND_INS[f"history-{socket.gethostname()}."] = "history-rig."
+QUICKER = {"GPUTUI_CHECK_DURATION": "8", "GPUTUI_ALERTS_HOLD": "1", "GPUTUI_ALERTS_TEMPERATURE_C": "45"}
+
+
+def gputui(words):
+    return subprocess.run(["gputui", *words.split()], stdout=subprocess.PIPE, cwd="/", env=os.environ | QUICKER).stdout
+
+
+def write(name, words):
+    text = json.dumps(json.loads(gputui(f"{words} --json")), indent=1, ensure_ascii=False)
+    for own, stand_in in STAND_INS.items():
+        text = text.replace(own, stand_in)
+    (HERE / f"{name}.json").write_text(text + "\n")
+
+
+gputui("record --detach")
+for command in ("list", "ids", "why", "doctor", "bench", "check"):
+    write(command, command)
+write("stress", "stress --duration 8")
+gputui("run -g 0 --detach -- sleep 1")
+gputui("jobs wait")
+write("jobs", "jobs")
+gputui("reserve 0 --duration 2h --reason deadline")
+write("reserve", "reserve")
+write("record-status", "record --status")
+gputui("record --stop")
+for command in ("events", "usage"):
+    write(command, command)
