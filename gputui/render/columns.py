@@ -68,7 +68,7 @@ def _work(subject: Subject, width: int) -> Line:
 
 
 def _limit(subject: Subject) -> Line:
-    if subject.limit is None or subject.limit.cause in UNREMARKABLE_CAUSES:
+    if subject.limit is None or subject.under_test or subject.limit.cause in UNREMARKABLE_CAUSES:
         return []
     return [words.cause(subject.limit.cause, is_measured=subject.limit.is_measured)]
 

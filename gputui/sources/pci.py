@@ -9,7 +9,7 @@ from gputui.model.readings import Errors, Link, Readings
 from gputui.sources import names, sysfs
 
 VENDORS: dict[str, Vendor] = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
-ACCELERATOR_CLASS, DISPLAY_BASE_CLASS, BRIDGE_CLASS = 0x1200, 0x03, 0x0604
+ACCELERATOR_CLASS, DISPLAY_BASE_CLASS = 0x1200, 0x03
 # ASPEED, Matrox, Cirrus, virtio, QEMU, QXL, VMware, VirtualBox, Hyper-V, Amazon, Google, Huawei, XGI, SMI, Parallels
 CONSOLE_VENDORS = set("1a03 102b 1013 1af4 1234 1b36 15ad 80ee 1414 1d0f 1ae0 19e5 18ca 126f 1ab8".split())  # noqa: SIM905
 CONSOLE_MODELS = {"1002:515e", "1002:4752"}  # ES1000 and Rage XL, on old server boards

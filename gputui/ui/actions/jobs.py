@@ -1,5 +1,6 @@
 """Stopping jobs, and trying them again."""
 
+from collections.abc import Callable
 from functools import partial
 
 from gputui.base.errors import GputuiError
@@ -13,23 +14,24 @@ def _named(jobs: list[Job]) -> str:
     return count(len(jobs), "job") if jobs[1:] else f"job {jobs[0].id}, {jobs[0].request.command[0]},"
 
 
-def _done(app: Dashboard, jobs: list[Job], words: str) -> None:
-    app.say(f"{count(len(jobs), 'job')} are {words}." if jobs[1:] else f"Job {jobs[0].id} is {words}.")
-    app.view = app.view._replace(selected_jobs=frozenset())
-    app.watcher.catch_up()
+def _confirm(
+    app: Dashboard, verb: str, question: str, jobs: list[Job], act: Callable[[list[Job]], object], outcome: str
+) -> None:
+    async def confirmed() -> None:
+        await app.background.in_thread(partial(act, jobs), vital=True)
+        app.say(f"{count(len(jobs), 'job')} are {outcome}." if jobs[1:] else f"Job {jobs[0].id} is {outcome}.")
+        app.view = app.view._replace(selected_jobs=frozenset())
+        app.watcher.catch_up()
+
+    app.push_screen(Question(verb.capitalize(), [Paragraph(question)], [Answer(("y", "enter"), verb, confirmed)]))
 
 
 async def stop(app: Dashboard) -> None:
     controls = app.controls()
     if not (jobs := [job for job in app.state.job_targets if job.is_alive]):
         raise GputuiError("That job is not running.")
-
-    async def confirmed() -> None:
-        await app.background.in_thread(partial(controls.stop_jobs, jobs), vital=True)
-        _done(app, jobs, "stopped")
-
     question = f"Stop {_named(jobs)} and all that {'they' if jobs[1:] else 'it'} started?"
-    app.push_screen(Question("Stop", [Paragraph(question)], [Answer(("y", "enter"), "stop", confirmed)]))
+    _confirm(app, "stop", question, jobs, controls.stop_jobs, "stopped")
 
 
 async def retry(app: Dashboard) -> None:
@@ -37,10 +39,4 @@ async def retry(app: Dashboard) -> None:
     controls = app.controls()
     if not (jobs := [job for job in app.state.job_targets if job.is_queued or not job.is_alive]):
         raise GputuiError("That job has not ended.")
-
-    async def confirmed() -> None:
-        await app.background.in_thread(partial(controls.retry_jobs, jobs), vital=True)
-        _done(app, jobs, "in the queue")
-
-    question = f"Put {_named(jobs)} in the queue?"
-    app.push_screen(Question("Retry", [Paragraph(question)], [Answer(("y", "enter"), "retry", confirmed)]))
+    _confirm(app, "retry", f"Put {_named(jobs)} in the queue?", jobs, controls.retry_jobs, "in the queue")
