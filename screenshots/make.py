@@ -1,9 +1,10 @@
-"""Makes the pictures in this folder from the running program: python screenshots/make.py"""
+"""Makes the pictures in this folder from the running program: python screenshots/make.py [stills] [keys]"""
 
+import sys
 import time
 from pathlib import Path
 
-from picture import Pane
+from picture import Pane, captioned, save
 
 HERE = Path(__file__).parent
 DEMO = ["gputui", "--demo"]
@@ -23,12 +24,46 @@ TOURS = [
     (on("mixed"), (120, 34), [([], 4, None), (["j", "m", "j", "x", "clinfo -l"], 1, "launch")]),
     (on("faulty"), (132, 40), [([], 3, None), (["Space", "j"] * 6 + ["Space", "s", "y"], 85, "stress")]),
 ]
+# Keys to press, the key and the words to show, and how many frames of a second each follow.
+KEYS = [
+    ([], "gputui --demo", "every card, who has it, and what it is doing", 3),
+    (["w"], "w", "say what limits each card's work", 4),
+    (["Escape"], "", "", 0),
+    (["Enter"], "Enter", "open a card", 3),
+    (["Escape"], "", "", 0),
+    (["d"], "d", "ask why a card is missing, hanging or slow", 4),
+    (["Escape"], "", "", 0),
+    (["End", "m"], "m", "hide a card from what gputui starts", 3),
+    (["Up", "x", "./train"], "x", "launch a program on the chosen cards", 3),
+    (["Escape"], "", "", 0),
+    (["s"], "s", "stress-test them", 7),
+]
 
-for number, (command, size, steps) in enumerate(TOURS):
-    with Pane(number, command, *size) as pane:
-        for keys, seconds, name in steps:
-            if keys:
-                pane.press(*keys)
-            time.sleep(seconds)
-            if name:
-                pane.save(HERE / f"{name}.png")
+
+def stills():
+    for number, (command, size, steps) in enumerate(TOURS):
+        with Pane(number, command, *size) as pane:
+            for keys, seconds, name in steps:
+                if keys:
+                    pane.press(*keys)
+                time.sleep(seconds)
+                if name:
+                    pane.save(HERE / f"{name}.png")
+
+
+def keys():
+    frames = []
+    with Pane("keys", DEMO, 120, 32) as pane:
+        time.sleep(13)
+        for pressed, key, text, frame_count in KEYS:
+            if pressed:
+                pane.press(*pressed)
+            time.sleep(0.5)
+            for _ in range(frame_count):
+                frames.append(captioned(pane.image(), key, text))
+                time.sleep(0.8)
+    save(frames, HERE / "keys.gif", duration=1000, loop=0)
+
+
+for name in sys.argv[1:] or ("stills", "keys"):
+    {"stills": stills, "keys": keys}[name]()

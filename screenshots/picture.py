@@ -44,7 +44,7 @@ def _draw_cell(draw, left, top, char):
         draw.text((left, top), char.data, ink, FONTS[char.bold])
 
 
-def render(capture, columns, rows, path):
+def render(capture, columns, rows):
     """`capture` is the output of `tmux capture-pane -epN`."""
     screen = pyte.Screen(columns, rows)
     pyte.Stream(screen).feed(capture.removesuffix("\n").replace("\n", "\r\n"))
@@ -54,7 +54,23 @@ def render(capture, columns, rows, path):
     for row in range(rows):
         for column in range(columns):
             _draw_cell(draw, MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, screen.buffer[row][column])
-    image.quantize(255, dither=Image.Dither.NONE).save(path, optimize=True)
+    return image
+
+
+def captioned(image, key, text):
+    """With a strip below that says which key was pressed."""
+    whole = Image.new("RGB", (image.width, image.height + 2 * CELL_HEIGHT), "#000000")
+    whole.paste(image)
+    draw, top = ImageDraw.Draw(whole), image.height + CELL_HEIGHT // 2
+    draw.text((2 * MARGIN, top), key, "#ffd75f", FONTS[True])
+    draw.text((2 * MARGIN + (len(key) + 2) * CELL_WIDTH, top), text, "#ffffff", FONTS[False])
+    return whole
+
+
+def save(images, path, **options):
+    """Several make a moving picture."""
+    first, *rest = (image.quantize(255, dither=Image.Dither.NONE) for image in images)
+    first.save(path, optimize=True, save_all=bool(rest), append_images=rest, **options)
 
 
 class Pane:
@@ -71,8 +87,11 @@ class Pane:
     def press(self, *keys):
         self._ask("send-keys", *keys)
 
+    def image(self):
+        return render(self._ask("capture-pane", "-epN"), *self._size)
+
     def save(self, path):
-        render(self._ask("capture-pane", "-epN"), *self._size, path)
+        save([self.image()], path)
 
     def __enter__(self):
         return self
