@@ -48,17 +48,19 @@ KEPT = Obstacle("is kept for a job that has waited longer", True, True)
 def speeds(choice: Choice, say: Callable[[str], None]) -> dict[str, float]:
     """Measured if every card has been; rates and guesses cannot be compared with each other."""
     measured = card_files.benchmarks().by_device(choice.devices)
-    if all("fp32_flop_per_s" in measured.get(card.id, {}) for card in choice.cards):
+    unmeasured = [str(card.index) for card in choice.cards if "fp32_flop_per_s" not in measured.get(card.id, {})]
+    hint = f"`gputui bench -g {','.join(unmeasured)}` measures those that have no stored rate"
+    if not unmeasured:
         say("ranked by the FP32 rates that `gputui bench` stored")
         return {card.id: measured[card.id]["fp32_flop_per_s"] for card in choice.cards}
     if all(card.opencl and card.opencl[0].compute_units and card.opencl[0].max_clock_mhz for card in choice.cards):
-        say("speeds are estimated from compute units and clocks; `gputui bench` measures them")
+        say(f"speeds are estimated from compute units and clocks; {hint}")
         return {
             card.id: LANES_PER_UNIT.get(card.vendor, 32) * (entry.compute_units or 0) * (entry.max_clock_mhz or 0)
             for card in choice.cards
             for entry in card.opencl[:1]
         }
-    say("speeds are estimated from power limits; `gputui bench` measures them")
+    say(f"speeds are estimated from power limits; {hint}")
     return {card.id: card.power_limit_w or 0 for card in choice.cards}
 
 

@@ -18,18 +18,21 @@ def variables(wish: Wish) -> dict[str, str]:
     if "HIP_VISIBLE_DEVICES" in found:
         if "nvidia" not in vendors and ("ROCR_VISIBLE_DEVICES" in found or wish.must_set("CUDA_VISIBLE_DEVICES")):
             found["CUDA_VISIBLE_DEVICES"] = found["HIP_VISIBLE_DEVICES"]  # on ROCm the two mean the same
-        elif wish.naming == "index" and _narrows_neither(wish, found):
-            found = {name: value for name, value in found.items() if name not in CUDA_AND_HIP}
+        elif wish.naming == "index" and (needless := _needless(wish, found)):
+            found = {name: value for name, value in found.items() if name not in needless}
     return found | rusticl.variables(wish)
 
 
-def _narrows_neither(wish: Wish, found: Env) -> bool:
+def _needless(wish: Wish, found: Env) -> tuple[str, ...]:
     """vLLM and verl refuse two lists that differ, even if each names every card of its vendor."""
+    if "ROCR_VISIBLE_DEVICES" in found or any(map(wish.must_set, CUDA_AND_HIP)):
+        return ()
     nvidia, amd = cuda.in_order(wish.devices, by_bus=True, absent=wish.absent), rocm.in_order(wish.devices, wish.absent)
-    return "ROCR_VISIBLE_DEVICES" not in found and all(
-        not wish.must_set(name) and found.get(name, NOTHING) == as_list(range(number))
-        for name, number in zip(CUDA_AND_HIP, (len(nvidia), len(amd)), strict=True)
-    )
+    cuda_list, hip_list = (found.get(name, NOTHING) for name in CUDA_AND_HIP)
+    every_radeon = as_list(range(len(amd)))
+    if cuda_list != as_list(range(len(nvidia))) or set(hip_list.split(",")) != set(every_radeon.split(",")):
+        return ()
+    return CUDA_AND_HIP if hip_list == every_radeon else CUDA_AND_HIP[:1]  # HIP's list may still give an order
 
 
 CUDA_AND_HIP = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")

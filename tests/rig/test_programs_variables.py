@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from support import GPUTUI, as_json, gputui, rig_of, write
+from support import GPUTUI, as_json, gputui, rig, rig_of, write
 
 RADEON = {"model": "rx7900xtx", "bridged": False}
 MIXED = rig_of("h100", "h100", RADEON, RADEON)
@@ -31,6 +31,12 @@ def test_each_choice_is_accepted_and_shows_its_cards():
     for gpus, number in (("1", 1), ("nvidia", 2), ("3", 1), ("amd", 2), ("3,2", 2), ("all", 4)):
         check_as_the_frameworks_do(environment("-g", gpus))
         assert gputui("run", "-g", gpus, "--", "clinfo", "-l").stdout.count("Device #") == number
+
+
+@rig("mixed")
+def test_every_card_of_a_rig_whose_radeons_rocm_counts_in_another_order():
+    check_as_the_frameworks_do(env := environment())
+    assert env["HIP_VISIBLE_DEVICES"] == "1,0"
 
 
 @MIXED
