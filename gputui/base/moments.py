@@ -11,11 +11,14 @@ from gputui.base.errors import GputuiError
 
 DAYS = {"yesterday": -1, "today": 0, "tonight": 0, "tomorrow": 1}
 HOURS = {"noon": "12:00", "midnight": "00:00"}
-WEEKDAY = r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b"
-# The order of day and month; a day of no month; and UTC+2, which dateutil takes for two hours west.
-UNCLEAR = r"\d/\d|\d\.\d+\.\d|^\d{1,2}-\d|^(the )?\d+(st|nd|rd|th)\b(?! [a-z])|(utc|gmt) ?[+-]"
+WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+WEEKDAY = rf"\b({'|'.join(WEEKDAYS)})[a-z]*\b"
+# The order of day and month; a range of hours; and UTC+2, which dateutil takes for two hours west.
+UNCLEAR = r"\d/\d|\d\.\d+\.\d|^\d{1,2}-\d|[ap]m ?-|(utc|gmt) ?[+-]"
+DURATION = r"\d ?([dhms]|hours?|minutes?|seconds?)(?![a-z])"  # which dateutil takes for a time of day
 LONGEST_TEXT = 64
-NO_SECONDS = r"0\d+|(19|20)\d\d|\d{7,}"  # these look like an hour, a year, a date or a Unix time
+# These look like an hour, a year, a date, a Unix time or months.
+NO_SECONDS = r"0\d+|[1-9]|1\d|2[0-4]|\d{1,2}\.\d\d|(19|20)\d\d|\d{7,}|\d+ ?M"
 
 
 def _seconds(moment: datetime) -> float:
@@ -29,29 +32,45 @@ def _seconds(moment: datetime) -> float:
     return first_s
 
 
+def _tidied(text: str) -> list[str]:
+    """dateutil drops the minutes of `5.30pm`, and stumbles over `p.m.`."""
+    typed = re.sub(r"([ap])\.m\.?", r"\1m", text.lower().replace(", ", " "))
+    return re.sub(r"(?<![\d:.])(\d{1,2})\.(\d\d)(?![\d.])", r"\1:\2", typed).split()
+
+
+def _read(words: str, start: datetime) -> tuple[datetime, set[str]]:
+    """With the parts of the date that the words give: those that do not follow another default."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # it would only warn of a zone that it does not know, and then ignore it
+        moment, other = (parser.parse(words.upper(), default=start - timedelta(days)) for days in (0, 400))
+    given = {part for part in ("year", "month", "day") if getattr(moment, part) == getattr(other, part)}
+    return moment.replace(day=1) if "month" in given and "day" not in given else moment, given
+
+
 def _parse_s(text: str, now: datetime, direction: int, examples: str) -> float:
     """In local time. An hour, a weekday or a date alone is the nearest in `direction`, and a day means its start."""
-    typed = " ".join(text.lower().split())
     refusal = GputuiError(f"{text[:40]!r} is no moment; write it like {examples}")
-    day = next((word for word in DAYS if word in typed.split()), None)
-    rest = " ".join(HOURS.get(word, word) for word in typed.split() if word != day)
-    is_ambiguous = re.search(UNCLEAR, rest) or rest.replace(".", "").isdecimal()
-    if len(typed) > LONGEST_TEXT or is_ambiguous or not (day or rest) or re.search(r"\d ?[dhms]$", rest):
+    words = _tidied(text) if len(text.strip()) <= LONGEST_TEXT else []
+    day = next((word for word in DAYS if word in words), None)
+    rest = " ".join(HOURS.get(word, word) for word in words if word != day)
+    if not words or re.search(UNCLEAR, rest) or re.search(DURATION, rest) or rest.replace(".", "").isdecimal():
         raise refusal
-    start = datetime.combine(now.date() + timedelta(DAYS.get(day or "", 0)), time())
+    start, weekday = datetime.combine(now.date() + timedelta(DAYS.get(day or "", 0)), time()), re.search(WEEKDAY, rest)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")  # it would only warn of a zone that it does not know, and then ignore it
-            moment = parser.parse(rest.upper(), default=start) if rest else start
-            other = parser.parse(rest.upper(), default=start - timedelta(400)) if rest else None
-        has_date = other is not None and other.day == moment.day
-        if other and other.month == moment.month and not has_date:  # a month alone
-            moment, has_date = moment.replace(day=1), True
+        moment, given = _read(rest, start) if rest else (start, set())
+        if (
+            (given and (day or "month" not in given))  # as in `fri 17`, where 17 is taken for a day of the month
+            or (moment.tzinfo and not given and "-" in rest)  # the end of a range is taken for a zone
+            or (day == "tonight" and moment.hour < 12)
+        ):
+            raise refusal
         if (moment.timestamp() > now.timestamp()) != (direction > 0) and not day:
-            if not has_date:
-                moment += direction * timedelta(7 if re.search(WEEKDAY, rest) else 1)
-            elif direction < 0 and other and other.year != moment.year:
-                moment = moment.replace(year=moment.year - 1)
+            if not given:
+                moment += direction * timedelta(7 if weekday else 1)
+            elif "year" not in given and moment.date() != now.date():
+                moment = moment.replace(year=moment.year + direction)
+        if weekday and weekday[1] != WEEKDAYS[moment.weekday()]:
+            raise GputuiError(f"{text[:40]!r} is unclear, since {moment:%F} is a {moment:%A}")
         return _seconds(moment)
     except (ValueError, OverflowError, OSError, Warning):
         raise refusal from None
@@ -65,6 +84,6 @@ def parse_past_s(text: str, now: datetime | None = None) -> float:
     """A moment, or a time ago."""
     now, typed = now or datetime.now(), text.lower().strip()
     ago_s = 0 if typed == "now" else units.time_s(typed.removesuffix("ago").removeprefix("-"))
-    if ago_s is None or re.fullmatch(NO_SECONDS, typed):
+    if ago_s is None or re.fullmatch(NO_SECONDS, text.strip()):
         return _parse_s(text, now, -1, "03:00, 'yesterday 3am', 2026-01-31T18:00, or 7d for a week ago")
     return max(0, now.timestamp() - ago_s)

@@ -182,6 +182,8 @@ def berlin(monkeypatch):
         "july": "07-01T00:00+02",
         "2d": "10-24T13:00+02",
         "2 hours ago": "10-26T10:00+01",
+        "1 hour, 30 mins ago": "10-26T10:30+01",
+        "17.30": "10-25T17:30+01",
         "2026-10-25T02:30+01:00": "10-25T02:30+01",
         "2026-10-25T00:30Z": "10-25T02:30+02",
     }.items(),
@@ -196,7 +198,10 @@ def test_a_past_moment_is_right_across_a_change_of_the_clocks(berlin, typed, exp
     [
         ("yesterday 02:30", "comes twice"),
         ("2026-03-29 02:30", "go forward"),
-        *((typed, "no moment") for typed in ("3/4", "30th", "03:00 UTC+2", "0300", "2026")),
+        *(
+            (typed, "no moment")
+            for typed in ("3/4", "30th", "03:00 UTC+2", "0300", "2026", "3", "6M", "yesterday at 6")
+        ),
         ("20261025", "no moment"),
     ],
 )
