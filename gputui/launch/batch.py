@@ -14,7 +14,9 @@ from gputui.model.codec import Verbatim
 
 LARGEST_BYTES, MOST_JOBS, LONGEST_LINE = 4 * units.MIB, 50_000, 2**17
 MOST_TOLD = 5
-SHELL_WORD = re.compile(r"[|&;<>]+|\d>.*|>.+")
+QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\$`])*\"""")  # double quotes do not stop $ and `
+FOR_A_SHELL = re.compile(r"^~|[|&;<>*$`]")
+TYPESET = re.compile(r"(^|=)[“„‘]|^[–—]\w")  # what a word processor makes of quotes and of a flag's dashes
 
 
 def _words(line: str) -> Iterator[tuple[str, bool]]:
@@ -22,10 +24,13 @@ def _words(line: str) -> Iterator[tuple[str, bool]]:
     stream = io.StringIO(line)
     lexer = shlex.shlex(stream, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace += "\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
     while not re.compile(r"\s*(#|$)").match(line, start := stream.tell()):
         word = lexer.get_token() or ""
-        typed = line[start : stream.tell()].strip()
-        yield word, typed == word and bool(SHELL_WORD.fullmatch(word) or word.startswith("$"))
+        unquoted = QUOTED.sub("_", line[start : stream.tell()].strip())
+        if TYPESET.search(unquoted):
+            raise ValueError(f"{word[:20]!r} has a curly quote or a long dash; type a plain one, or quote the word")
+        yield word, bool(FOR_A_SHELL.search(unquoted))
 
 
 def _content(name: str) -> bytes:
@@ -41,6 +46,8 @@ def read(name: str, say: Callable[[str], None]) -> list[tuple[Verbatim, ...]]:
     data, title = _content(name), "the batch" if name == "-" else name
     if len(data) > LARGEST_BYTES:
         raise GputuiError(f"{title} is larger than {units.size(LARGEST_BYTES)}; submit it in parts")
+    if b"\0" in data[:4]:  # as in UTF-16, where every line would be bad
+        raise GputuiError(f"{title} is not UTF-8 text; save it as UTF-8")
     lines = re.split(r"\r\n|\r|\n", data.decode("utf-8-sig", "surrogateescape"))
     numbered = [(at, line.strip()) for at, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")]
     if not 0 < len(numbered) <= MOST_JOBS:
@@ -52,7 +59,11 @@ def read(name: str, say: Callable[[str], None]) -> list[tuple[Verbatim, ...]]:
                 raise ValueError("it is not UTF-8 text")
             if len(line) > LONGEST_LINE:
                 raise ValueError(f"it is longer than {LONGEST_LINE:,} characters")
+            if (len(line) - len(line.rstrip("\\"))) % 2 and "#" not in line:
+                raise ValueError("it ends with a backslash, but a command cannot go on in the next line")
             words = list(_words(line))
+            if words[0][0] in ("cd", "source", "export", "."):
+                raise ValueError(f"only a shell knows `{words[0][0]}`; put the line in sh -c '...'")
             if re.match(r"\w+=", words[0][0]):
                 raise ValueError("no shell sets variables here; put `env` before them")
             find(words[0][0])

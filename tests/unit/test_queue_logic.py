@@ -8,7 +8,7 @@ from support import card
 from gputui.base import clock, moments
 from gputui.base.errors import GputuiError
 from gputui.base.units import GIB
-from gputui.launch import job_list, jobs, order, picking, sweeps
+from gputui.launch import batch, job_list, jobs, order, picking, sweeps
 from gputui.launch.jobs import Job
 from gputui.launch.order import Waiting
 from gputui.launch.request import Request
@@ -119,13 +119,62 @@ def test_the_latest_batches_are_kept_whole_and_an_old_one_never_comes_back(monke
         ("2027-01-20T18:30", "2027-01-20 18:30"),
         ("2027-01-08 03:00", "2027-01-08 03:00"),
         ("20 Jan 8am", "2027-01-20 08:00"),
+        ("5.30pm", "2027-01-08 17:30"),
+        ("Fri, 17.30", "2027-01-08 17:30"),
+        ("fri 5 p.m.", "2027-01-08 17:00"),
+        ("tomorrow, 6pm", "2027-01-09 18:00"),
+        ("tonight 11pm", "2027-01-08 23:00"),
+        ("jan 5", "2028-01-05 00:00"),
+        ("Wed Jan 20 2027", "2027-01-20 00:00"),
     ],
 )
 def test_moments_as_people_type_them(typed, expected):
     assert f"{datetime.fromtimestamp(moments.parse_future_s(typed, FRIDAY_NOON)):%F %R}" == expected
 
 
-@pytest.mark.parametrize("typed", ["", "5", "03/04", "3.4.2027", "2h", "soon", "17:00 XYZ", "25:00", "9" * 999])
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *("", "5", "03/04", "3.4.2027", "2h", "1h30", "soon", "17:00 XYZ", "25:00", "9" * 999),
+        *("fri 15", "tomorrow at 9", "9am-5pm", "09:00-17:00", "tonight", "tonight 11:30"),
+    ],
+)
 def test_a_moment_that_is_unclear_is_refused(typed):
     with pytest.raises(GputuiError, match="no moment"):
         moments.parse_future_s(typed, FRIDAY_NOON)
+
+
+def test_a_weekday_must_agree_with_its_date():
+    with pytest.raises(GputuiError, match="2027-01-20 is a Wednesday"):
+        moments.parse_future_s("fri 20 jan", FRIDAY_NOON)
+
+
+def read_batch(tmp_path, line, encoding="utf-8"):
+    said = []
+    (path := tmp_path / "sweep.txt").write_text(f"{line}\n", encoding)
+    return batch.read(str(path), said.append), said
+
+
+def test_a_no_break_space_parts_words_unless_it_is_quoted(tmp_path):
+    assert read_batch(tmp_path, "echo a\xa0b 'c\xa0“d”'\xa0# note") == ([("echo", "a", "b", "c\xa0“d”")], [])
+
+
+@pytest.mark.parametrize("words", ["~/data", "*.txt", "--out=$HOME/x", '"$HOME/y"', "a>b", "`id`", "a; echo b"])
+def test_what_a_shell_would_act_on_gets_a_warning_unless_it_is_quoted(tmp_path, words):
+    assert "no shell runs these" in read_batch(tmp_path, f"echo {words}")[1][0]
+    assert read_batch(tmp_path, f"echo '{words}'") == ([("echo", words)], [])
+
+
+@pytest.mark.parametrize(
+    ("line", "encoding", "complaint"),
+    [
+        ("echo --name “second try”", "utf-8", "curly quote"),
+        ("echo –lr 1", "utf-8", "long dash"),
+        ("echo a \\", "utf-8", "next line"),
+        ("cd /tmp && ls", "utf-8", "sh -c"),
+        ("echo a", "utf-16", "save it as UTF-8"),
+    ],
+)
+def test_a_line_that_would_not_do_what_it_seems_to(tmp_path, line, encoding, complaint):
+    with pytest.raises(GputuiError, match=complaint):
+        read_batch(tmp_path, line, encoding)
