@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+from gputui.base import clock
 from gputui.base.records import replace
 from gputui.model import health
 from gputui.model.device import Device
@@ -53,6 +54,7 @@ class Alerts:
         self._conditions: dict[Subject, _Condition] = {}
         self._errors: dict[str, Errors] = {}
         self._memory_healths: dict[str, MemoryHealth] = {}
+        self._failed_at: dict[str, str] = {}
         self._errors_told_s: dict[str, float] = {}
         self._has_worked: set[str] = set()
         self._widest: dict[str, int] = {}
@@ -75,6 +77,7 @@ class Alerts:
             current |= {Subject(card.id, code): message for code, message in self._troubles(card).items()}
             yield from self._counters(card, now_s)
             yield from self._wear(card)
+            yield from self._failed_test(card, snapshot.time)
         for subject, message in current.items():
             condition = self._conditions.setdefault(subject, _Condition(now_s, now_s))
             condition.last_s = now_s
@@ -144,6 +147,14 @@ class Alerts:
             self._memory_healths[card.id] = earlier if now == MemoryHealth() else now
             for name, number in now.growth_since(earlier).items():
                 yield Change(card.id, "errors", "warning", f"{number:,} more {WEAR_COUNTERS[name]}")
+
+    def _failed_test(self, card: Device, now: str) -> Iterator[Change]:
+        """Only a new one: a failure that stood at the start is no event, even if it is read late."""
+        known = self._failed_at.setdefault(card.id, now)
+        verdict = card.last_stress
+        if verdict and verdict.verdict == "fail" and clock.epoch_s(verdict.time) > clock.epoch_s(known):
+            self._failed_at[card.id] = verdict.time
+            yield Change(card.id, "stress-failed", "error", f"it failed a stress test: {verdict.explanation}")
 
     def _counters(self, card: Device, now_s: float) -> Iterator[Change]:
         earlier = self._errors.setdefault(card.id, card.errors)

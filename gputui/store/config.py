@@ -18,7 +18,7 @@ SHORTEST_INTERVAL_S = 0.01
 SHORTEST_STALE_S = 3
 ALERT_CODES = (
     "lost", "stale", "too-hot", "thermal-throttle", "fan-stopped", "link-narrow", "errors", "xid", "host",
-    "remap-pending", "remap-failed", "reset-advised", "cut-off", "history",
+    "remap-pending", "remap-failed", "reset-advised", "stress-failed", "cut-off", "history",
 )  # fmt: skip
 
 
@@ -197,6 +197,9 @@ def _from_file(file: TomlFile) -> dict[str, Any]:
         raise file.error(["version"], f"this gputui reads version 1, not {version!r}")
     values = {}
     for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        if section and name in _BY_KEY and key not in _BY_KEY:
+            raise file.error([section, name], f"{name} belongs above the first [section]")
         if key not in _BY_KEY:
             raise file.error(key.split("."), unknown(key, list(_BY_KEY), "setting"))
         try:

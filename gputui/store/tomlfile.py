@@ -15,6 +15,12 @@ def _has_too_many_dots(line: str) -> bool:
     return line.count(".") > MOST_DOTS_IN_A_LINE
 
 
+def _hint(line: str, complaint: str) -> str:
+    if "\N{NO-BREAK SPACE}" in line:
+        return "; that line has a no-break space"
+    return '; text goes in "straight quotes", and a switch is true or false' if "Invalid value" in complaint else ""
+
+
 class TomlFile:
     def __init__(self, path: Path) -> None:
         import tomllib  # most runs have no config file, and this import takes milliseconds
@@ -36,8 +42,9 @@ class TomlFile:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise GputuiError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
         except (ValueError, RecursionError) as error:
-            place = re.search(r"at line (\d+)", str(error))
-            raise GputuiError(f"{path}:{place[1] if place else len(self._text.splitlines())}: {error}") from None
+            place, lines = re.search(r"at line (\d+)", str(error)), self._text.removesuffix("\n").split("\n")
+            number = min(len(lines), int(place[1])) if place else len(lines)
+            raise GputuiError(f"{path}:{number}: {error}{_hint(lines[number - 1], str(error))}") from None
 
     def error(self, keys: list[str], message: str) -> GputuiError:
         """A complaint about the value at `keys`, such as ["alerts", "hold"]."""

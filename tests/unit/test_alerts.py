@@ -3,6 +3,7 @@
 import pytest
 from support import card, snapshot
 
+from gputui.model.device import Verdict
 from gputui.model.mask import Mask
 from gputui.model.readings import Errors, Link
 from gputui.monitor.alerts import Alerts
@@ -75,3 +76,9 @@ def test_the_time_of_day_has_no_say():
     alerts, hot = Alerts(config.load()), card(**WELL | {"temperature_c": 99})
     frames = [alerts.annotate(snapshot(hot, at_s=-3600 * at), at) for at in range(6)]
     assert [event.code for event in frames[-1].events] == ["too-hot"]
+
+
+@pytest.mark.parametrize(("year", "expected"), [(2999, [(1, "stress-failed")]), (2000, [])])
+def test_only_a_new_failure_of_a_test_is_told(year, expected):
+    failed = {"last_stress": Verdict("fail", "wrong-results", "3 wrong", f"{year}-01-01T00:00:00+00:00")}
+    assert events([{}, failed, failed]) == expected

@@ -27,6 +27,8 @@ def test_a_file_saved_on_windows():
         ("\ninterval = ", ":2:"),
         ("\n\nintervall = 1", ":3: intervall: no such setting; did you mean interval"),
         ("[alerts]\nhold = true", ":2: alerts.hold"),
+        ("[alerts]\ninterval = 2", ":2: alerts.interval: interval belongs above the first [section]"),
+        ("theme = “light”", ':1: Invalid value (at line 1, column 9); text goes in "straight quotes"'),
         ("version = 2", ":1: version"),
         (b"\n\xff", ":2: not UTF-8"),
     ],
