@@ -156,7 +156,9 @@ def _run(parser: Parser) -> None:
     "jobs retry failed",
 )
 def _jobs(parser: Parser) -> None:
-    parser.add_argument("action", nargs="?", choices=("list", "log", "wait", "stop", "retry"), default="list")
+    parser.add_argument(
+        "action", nargs="?", type=str.lower, choices=("list", "log", "wait", "stop", "retry"), default="list"
+    )
     parser.add_argument(
         "jobs", metavar="JOBS", nargs="*", help="such as 3,5-9, or all, waiting, running, failed or stopped"
     )

@@ -29,7 +29,7 @@ def main(arguments: Namespace) -> int:
 
         job = submitting.start(request)
         output.write(str(job.id))
-        output.say(f"job {job.id} is {job.state}; its log is {job.log}")
+        output.say(f"job {job.id} {'is' if job.is_alive else 'has'} {job.state}; its log is {job.log}")
         output.warn_of_logout()
         return WELL
     monitor = Monitor(settings, depth=request.depth)

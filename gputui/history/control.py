@@ -13,7 +13,7 @@ from gputui.base import clock, units
 from gputui.base.errors import GputuiError, UnknownError, cause_of
 from gputui.history import database, endings, files
 from gputui.process.child import python_command
-from gputui.store import paths
+from gputui.store import paths, storage
 from gputui.system import SYSTEM
 
 PATIENCE_S, POLL_S = 20, 0.02
@@ -60,7 +60,8 @@ def stop(path: Path) -> str:
         if time.monotonic() > ends_at:
             raise UnknownError(f"the recorder, PID {running.pid}, has not ended in {PATIENCE_S} s")
         time.sleep(POLL_S)
-    return f"stopped the recorder; {path} is kept"
+    loss = ", but its disk is full, so the latest readings are lost" if storage.is_disk_full(path.parent) else ""
+    return f"stopped the recorder; {path} is kept{loss}"
 
 
 def status(path: Path) -> Status:
@@ -73,7 +74,9 @@ def status(path: Path) -> Status:
                 raise sqlite3.DataError(" ".join(flaw.split()))
     except UnknownError as error:
         troubles = [str(error)]
-    if running and (silent_s := time.time() - os.stat(path).st_mtime) > BEHIND_S:
+    if storage.is_disk_full(path.parent):
+        troubles.append("its disk is full, so readings are not being kept")
+    elif running and (silent_s := time.time() - os.stat(path).st_mtime) > BEHIND_S:
         hint = f"unless that is its interval, the recorder's {paths.log_file().name} may say why"
         troubles.append(f"nothing has been written for {units.duration(silent_s)}; {hint}")
     troubles += [

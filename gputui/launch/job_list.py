@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gputui.base.errors import GputuiError
-from gputui.launch import jobs, order, submitting
+from gputui.launch import jobs, order, submitting, sweeps
 from gputui.launch.jobs import Job
 from gputui.launch.order import Waiting
-from gputui.store import claims, tickets
+from gputui.store import claims, storage, tickets
 from gputui.store.tickets import NO_USABLE_CARD
 from gputui.store.tomlfile import unknown
 from gputui.system import SYSTEM
@@ -20,6 +20,7 @@ GROUPS: dict[str, Callable[[Job], bool]] = {
     "failed": lambda job: job.has_failed and job.status != jobs.STOPPED,
     "stopped": lambda job: job.status == jobs.STOPPED,
 }
+NO_ROOM = "room on the disk"
 NO_RUNNER = "a runner"
 
 
@@ -69,10 +70,13 @@ def standings(every: Sequence[Job]) -> dict[int, Standing]:
     others = [Waiting(note.uid, ticket) for note in notes for ticket in note.value.tickets]
     words = {ticket.need: ticket.waits_for for other, ticket in others if other == uid}
     in_foreground = [ticket.since_s for other, ticket in others if other == uid and not ticket.need]
+    is_full = storage.is_disk_full(sweeps.folder())
     for ahead, job in enumerate(queued):
         ahead += sum(since_s < job.since_s for since_s in in_foreground)
         place = order.place(uid, job.since_s, ahead, others, turns)
-        found[job.id] = Standing(place, words.get(job.need, "its turn") if runner else NO_RUNNER)
+        found[job.id] = Standing(
+            place, NO_ROOM if is_full else words.get(job.need, "its turn") if runner else NO_RUNNER
+        )
     return found
 
 
@@ -80,6 +84,8 @@ def hindrance(job: Job) -> str | None:
     """Why waiting for a job in the queue may be in vain."""
     if job.host != SYSTEM.host_name():
         return f"is in the queue of {job.host}; `gputui jobs retry {job.id}` moves it here"
+    if storage.is_disk_full(sweeps.folder()):
+        return f"cannot start until there is room on the disk of {sweeps.folder()}"
     if standings([job])[job.id].waits_for == NO_USABLE_CARD:
         return "has no card that it can use; `gputui list` says why, and `gputui clear` forgets a card's faults"
     return None

@@ -91,6 +91,15 @@ class ChangeWatch:
         return now_ns not in (before_ns, known_ns)
 
 
+def is_disk_full(folder: Path) -> bool:
+    """For a command to tell why a background process, which could not log it, is stuck."""
+    from shutil import disk_usage
+
+    with suppress(OSError):
+        return (usage := disk_usage(folder)).free == 0 < usage.total
+    return False
+
+
 def names_in(folder: Path) -> list[str]:
     with reading(folder):
         return sorted(os.listdir(folder))

@@ -465,3 +465,18 @@ def test_a_slip_in_the_config_fails_no_job_that_waits(here):
     write(Path(os.environ["XDG_CONFIG_HOME"], "gputui/config.toml"), "interval = [")
     write("go", "")
     eventually(lambda: [job["status"] for job in jobs()] == [0, 0])
+
+
+@rig_of("rtx4090")
+def test_a_full_disk_is_named_and_the_queue_goes_on(here):
+    (state := Path("state").absolute()).mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "rig", state], check=True)
+    os.environ["XDG_STATE_HOME"] = str(state)
+    gputui("run", "--batch", batch(f"sh -c '{until_told('go')[2]}'", "true"))
+    eventually(lambda: "running" in gputui("jobs").stdout)
+    with pytest.raises(OSError, match="No space"):
+        (state / "filler").write_bytes(bytes(2**20))
+    assert "needs room on the disk" in gputui("jobs").stdout
+    write("go", "")
+    (state / "filler").unlink()
+    gputui("jobs", "wait")

@@ -5,7 +5,6 @@ import getpass
 import json
 import os
 import subprocess
-import time
 
 import pytest
 from support import AMD, GPUTUI, HOLDING, NVIDIA, ROOT, as_json, as_user, eventually, gputui, rig_of, running, set_nvml
@@ -71,7 +70,7 @@ def test_a_full_disk_is_reported_and_the_recorder_goes_on(tmp_path):
         with pytest.raises(OSError, match="No space"):
             (tmp_path / "filler").write_bytes(bytes(2**20))
         assert "disk is full" in recorder.stderr.readline()
-        time.sleep(1)
+        assert "disk is full" in as_json("record", "--status")["histories"][0]["troubles"][-1]
         (tmp_path / "filler").unlink()
         assert "goes on" in recorder.stderr.readline()
     assert (
