@@ -33,6 +33,7 @@ gputui("jobs wait")
 write("jobs", "jobs")
 gputui("reserve 0 --duration 2h --reason deadline")
 write("reserve", "reserve")
+write("mask", "mask 0 --reason hangs")
 write("record-status", "record --status")
 gputui("record --stop")
 for command in ("events", "usage"):

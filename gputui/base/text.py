@@ -37,3 +37,10 @@ def ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
     for number in sorted(numbers):
         found.append((found.pop()[0] if found and found[-1][1] == number - 1 else number, number))
     return found
+
+
+def no_such(word: str, known: list[str], what: str) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(word[:100].lower(), known, n=1)
+    return f"no such {what}; " + (f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}")

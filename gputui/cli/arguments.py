@@ -95,3 +95,9 @@ def _interval(text: str) -> float:
     from gputui.store.config import parse_interval_s
 
     return parse_interval_s(text)
+
+
+def as_flags(**values: object) -> list[str]:
+    """Those that were given, to be passed on."""
+    given = {f"--{name.replace('_', '-')}": v for name, v in values.items() if v is not None and v is not False}
+    return [flag if value is True else f"{flag}={value}" for flag, value in given.items()]

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from gputui.base.errors import WELL
 from gputui.cli import output
-from gputui.cli.masks import devices_for
+from gputui.cli.identifying import devices_for
 from gputui.model import selector
 from gputui.store import past
 

@@ -83,6 +83,7 @@ def _mask(parser: Parser) -> None:
     parser.value("--reason", "TEXT", "shown wherever the card is refused")
     parser.flag("--system", "for every user; needs root")
     parser.flag("--list", "list the masks, those of absent cards too")
+    parser.flag("--json", "give every mask as JSON")
 
 
 @command("unmask", "masks:unmask", "lift masks", "unmask 2", "unmask absent")
@@ -181,7 +182,8 @@ def _reserve(parser: Parser) -> None:
     end.add_argument("--until", metavar="MOMENT", help="such as 17:00, 'tomorrow 9am' or 2027-01-31T18:00")
     end.add_argument("--duration", metavar="TIME", type=checked(units.parse_time_s), help="default 24h; at most 30d")
     parser.value("--reason", "TEXT", "shown wherever the card is refused")
-    parser.flag("--json", "list them as JSON")
+    parser.flag("--list", "list the reservations")
+    parser.flag("--json", "give every reservation as JSON")
 
 
 @command("unreserve", "reservations:unreserve", "end reservations early", "unreserve 0,1")

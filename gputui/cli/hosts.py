@@ -11,6 +11,7 @@ from gputui.base import clock, moments
 from gputui.base.errors import COULD_NOT_TELL, FAULT_FOUND, WELL, GputuiError
 from gputui.base.records import replace
 from gputui.cli import output
+from gputui.cli.arguments import as_flags
 from gputui.feeds import asking, ssh, stream
 from gputui.feeds.asking import Question
 from gputui.model import codec, selector
@@ -29,9 +30,9 @@ class Answers(NamedTuple, Generic[T]):
     has_all: bool
 
     def status(self, *statuses: int) -> int:
-        return (
-            FAULT_FOUND if FAULT_FOUND in statuses else max(WELL if self.has_all else COULD_NOT_TELL, WELL, *statuses)
-        )
+        if FAULT_FOUND in statuses:
+            return FAULT_FOUND
+        return max([WELL if self.has_all else COULD_NOT_TELL, *statuses])
 
 
 @contextmanager
@@ -74,12 +75,6 @@ def print_document(host: str, document: object, also: frozenset[str] = frozenset
     output.write(json.dumps({"schema": data["schema"], "host": host} | data | {"host": host}, separators=(",", ":")))
 
 
-def flags(**values: object) -> list[str]:
-    """Those that were given, to be passed on."""
-    given = {f"--{name.replace('_', '-')}": v for name, v in values.items() if v is not None and v is not False}
-    return [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
-
-
 def reader(kind: type[T]) -> Callable[[Any], T]:
     return lambda data: codec.decode(kind, data, lenient=True)
 
@@ -100,9 +95,12 @@ def listing(arguments: Namespace) -> int:
 
     def take(host: str, answer: tuple[Snapshot, bool]) -> None:
         snapshot, is_older = answer
-        older.extend([host] * is_older)
-        for notice in snapshot.notices[:10] + ("no GPU was found",) * (not snapshot.cards):
+        if is_older:
+            older.append(host)
+        for notice in snapshot.notices[:10]:
             output.say(f"{host}: {notice}")
+        if not snapshot.cards:
+            output.say(f"{host}: no GPU was found")
         if arguments.at is not None:  # which may be long before, or imported from a third host
             then = clock.readable(clock.timestamp(clock.epoch_s(snapshot.time)))
             output.say(f"{host}: {snapshot.host} as it was at {then}")
@@ -113,7 +111,7 @@ def listing(arguments: Namespace) -> int:
             print_document(host, snapshot, output.extra_fields(arguments))
 
     at = None if arguments.at is None else clock.timestamp(moments.parse_past_s(arguments.at))  # zones may differ
-    words = ["list", "--json", *flags(at=at, commands=arguments.commands, no_opencl=not settings.opencl)]
+    words = ["list", "--json", *as_flags(at=at, commands=arguments.commands, no_opencl=not settings.opencl)]
     question = Question(words, lambda data: (stream.snapshot_from(data), stream.is_from_1_0(data)))
     answers = gather(arguments, settings, question, take)
     if older:
@@ -135,7 +133,7 @@ def doctor(arguments: Namespace) -> int:
     if arguments.forget or arguments.bug_report:
         raise GputuiError("--forget and --bug-report do not go with --host; run them on that machine")
     settings = output.settings_from(arguments)
-    question = Question(["doctor", "--json", *flags(gpu=arguments.gpus)], reader(Report), DOCTOR_S)
+    question = Question(["doctor", "--json", *as_flags(gpu=arguments.gpus)], reader(Report), DOCTOR_S)
     answers = gather(arguments, settings, question, print_document if arguments.json else None)
     if answers.documents and not arguments.json:
         output.print_lines(diagnosis.of_hosts(answers.documents, output.prose_width()), settings)
@@ -147,7 +145,7 @@ def why(arguments: Namespace) -> int:
     from gputui.why.explanation import Explanations
 
     settings = output.settings_from(arguments)
-    words = ["why", "--json", *flags(gpu=arguments.gpus, pid=arguments.pid, duration=f"{arguments.duration:f}")]
+    words = ["why", "--json", *as_flags(gpu=arguments.gpus, pid=arguments.pid, duration=f"{arguments.duration:f}")]
     question = Question(words, reader(Explanations), arguments.duration)
     answers = gather(arguments, settings, question, print_document if arguments.json else None)
     for host in (host for host, document in answers.documents.items() if not document.devices):
@@ -173,7 +171,7 @@ def check(arguments: Namespace) -> int:
     if path and ssh.expand_hosts(arguments.host, settings)[1:]:
         raise GputuiError("--report is for one host at a time; --json has the results of many")
     expected = None if arguments.expect is None else expectation.parse(arguments.expect)
-    given = flags(gpu=arguments.gpus, level=arguments.level, expect=expected, force=arguments.force)
+    given = as_flags(gpu=arguments.gpus, level=arguments.level, expect=expected, force=arguments.force)
     work_s = procedure.longest_s(arguments.level, settings)
     answers = gather(arguments, settings, Question(["check", "--json", "--attached", *given], read, work_s, True))
     results = across_hosts.compared([replace(one, host=host) for host, one in answers.documents.items()], settings)

@@ -67,7 +67,7 @@ def main(arguments: Namespace) -> int:
 
 
 def ids(arguments: Namespace) -> int:
-    from gputui.render import lines, numbers, words
+    from gputui.render import numbers
     from gputui.runtimes import numbering
 
     settings = output.settings_from(arguments)
@@ -84,13 +84,7 @@ def ids(arguments: Namespace) -> int:
     if arguments.json:
         output.print_json({"schema": SCHEMA, "devices": rows})
         return WELL
-    cells = [
-        [(str(row.index), "bold"), (words.short_name(row.name, 20), ""), (row.id, ""), (row.uuid or lines.DASH, "")]
-        + [(text, "") for text in numbers.facts(row).values()]
-        for row in rows
-    ]
-    header = [">#", "NAME", "ADDRESS", "UUID", *(f">{api}" for api in numbers.APIS.values()), "OpenCL"]
-    output.print_lines([*lines.aligned(header, cells), [], [(numbers.LEGEND, "muted")]], settings)
+    output.print_lines(numbers.table(rows, output.terminal_width()), settings)
     return WELL
 
 

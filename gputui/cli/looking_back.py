@@ -7,6 +7,7 @@ from gputui.base import clock, moments
 from gputui.base.errors import WELL, GputuiError
 from gputui.base.records import replace
 from gputui.cli import output
+from gputui.cli.arguments import as_flags
 from gputui.export import csv_rows
 from gputui.feeds.asking import Question
 from gputui.history import usage as accounts
@@ -40,8 +41,8 @@ def _period_s(arguments: Namespace) -> tuple[float | None, float | None]:
 
 def _period_flags(arguments: Namespace) -> list[str]:
     """In full, since the hosts' zones may differ. What one has imported from another must not count twice."""
-    ends_s = zip(("since", "until"), _period_s(arguments), strict=True)
-    return ["--own", *(f"--{name}={clock.timestamp(at_s)}" for name, at_s in ends_s if at_s is not None)]
+    since, until = (None if at_s is None else clock.timestamp(at_s) for at_s in _period_s(arguments))
+    return as_flags(own=True, since=since, until=until)
 
 
 def _tell_troubles(archive: Archive) -> None:
@@ -109,10 +110,8 @@ def events_of_hosts(arguments: Namespace) -> int:
         told = hosts.reader(Events)(data)
         return replace(told, events=[replace(event, time=_local(event.time)) for event in told.events])
 
-    settings, question = (
-        output.settings_from(arguments),
-        Question(["events", "--json", *_period_flags(arguments)], read),
-    )
+    settings = output.settings_from(arguments)
+    question = Question(["events", "--json", *_period_flags(arguments)], read)
     answers = hosts.gather(arguments, settings, question, hosts.print_document if arguments.json else None)
     if answers.documents and not arguments.json:
         found = [replace(event, host=host) for host, told in answers.documents.items() for event in told.events]

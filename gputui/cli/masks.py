@@ -6,42 +6,16 @@ from collections.abc import Sequence
 
 from gputui.base.errors import WELL, GputuiError
 from gputui.cli import output
-from gputui.masking import masks, plan
-from gputui.model import selector
+from gputui.cli.identifying import devices_for
+from gputui.masking import masks
+from gputui.model import codec, selector
 from gputui.model.device import Device
-from gputui.monitor.local import Monitor
+from gputui.model.snapshot import SCHEMA
 from gputui.monitor.stored import Stored
 from gputui.process import sandbox
 from gputui.runtimes import vulkan
 from gputui.store.card_identity import Identity
 from gputui.system import SYSTEM
-
-
-def devices_for(arguments: Namespace, *, with_readings: bool = False) -> Sequence[Device]:
-    """It loads OpenCL only for a device that nothing else knows: the card to be masked may hang it."""
-    with Monitor(output.settings_from(arguments)) as monitor:
-        snapshot = monitor.settled() if with_readings else monitor.identified()
-        if not _is_known(arguments.gpus, snapshot.devices):
-            snapshot = monitor.settled()  # a reading may yet give the UUID that is meant
-            if plan.needs_opencl(snapshot.devices, arguments.gpus):
-                monitor.want_opencl()
-                snapshot = monitor.settled()
-                for notice in snapshot.notices:
-                    output.say(notice)
-    return snapshot.devices
-
-
-def _is_known(gpus: str | None, devices: Sequence[Device]) -> bool:
-    """With no selector, it is the masked cards that are meant."""
-    if gpus is None:
-        return not any(masks.absent(devices, system=system) for system in (False, True))
-    try:
-        selection = selector.select(gpus, devices)
-    except selector.NoMatchError:
-        return False
-    is_all_named = len(selection.named) == len(selection.devices)
-    needs_readings = {"display", "headless"} & set(selector.items(gpus))
-    return is_all_named or not (needs_readings or plan.needs_opencl(devices, gpus))
 
 
 def _require_root(arguments: Namespace) -> None:
@@ -51,21 +25,37 @@ def _require_root(arguments: Namespace) -> None:
 
 def mask(arguments: Namespace) -> int:
     if arguments.gpus is None and (arguments.hard or arguments.reason or arguments.system):
-        raise GputuiError("say which GPUs to mask, as in `gputui mask 2`")
+        raise GputuiError("say which cards to mask, as in `gputui mask 2`")
     if arguments.gpus is not None and arguments.list:
         raise GputuiError("--list takes no GPUs, and masks nothing")
     devices = devices_for(arguments)
     if arguments.gpus is None:
-        return _list(devices)
+        return _print_json(devices) if arguments.json else _list(devices)
     _require_root(arguments)
     cards = selector.select(arguments.gpus, devices).devices
     made = masks.mask(cards, devices, hard=arguments.hard, reason=arguments.reason, system=arguments.system)
-    for card in cards:
-        output.write(f"{card.title} is {masks.describe(made[card.id])}")
+    if arguments.json:
+        _print_json(devices)
+    else:
+        output.write("\n".join(f"{card.title} is {masks.describe(made[card.id])}" for card in cards))
     if caution := vulkan.caution([card for card in cards if not made[card.id].hard], devices, os.environ):
         output.say(f"warning: {caution}")
     if arguments.hard and (obstacle := sandbox.obstacle()):
         output.say(f"warning: nothing will be launched while this mask is set, since {obstacle}")
+    return WELL
+
+
+def _print_json(devices: Sequence[Device]) -> int:
+    present = Stored().masks(devices)
+    found = [
+        (device.index, Identity.of(device, devices), present[device.id]) for device in devices if device.id in present
+    ]
+    absent = [(None, card, mask) for system in (False, True) for card, mask in masks.absent(devices, system=system)]
+    entries = [
+        {"id": card.id, "index": index, "name": card.name, "uuid": card.uuid, **codec.encode(mask)}
+        for index, card, mask in [*found, *absent]
+    ]
+    output.print_json({"schema": SCHEMA, "masks": entries})
     return WELL
 
 
@@ -101,9 +91,8 @@ def unmask(arguments: Namespace) -> int:
     if gone:
         masks.forget(gone, system=system)
     left = Stored().masks(devices)
-    for title in [card.title for card in cards if card.id in before.keys() - left.keys()] + [
-        f"absent: {c.name} ({c.id})" for c in gone
-    ]:
+    lifted = [card.title for card in cards if card.id in before.keys() - left.keys()]
+    for title in lifted + [f"absent: {card.name} ({card.id})" for card in gone]:
         output.write(f"{title} is unmasked")
     if not gone and not any(card.id in before for card in cards):
         output.say("nothing was masked there")

@@ -3,7 +3,7 @@
 import argparse
 
 from gputui import __version__
-from gputui.base.text import sentence
+from gputui.base.text import no_such, sentence
 from gputui.cli.arguments import WHEN, Parser
 from gputui.cli.commands import COMMANDS
 
@@ -74,8 +74,6 @@ def parse(words: list[str]) -> argparse.Namespace:
         build("").parse_args(["--help"])
     words = [words[1], "--help"] if words[:1] == ["help"] else words
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
-        from gputui.store.tomlfile import unknown as no_such
-
         build("").error(f"{words[0][:40]!r}: {no_such(words[0], list(COMMANDS), 'command')}")
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)
     if arguments.handler == "jobs" and not any(word.startswith("-") for word in unknown):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gputui.base.errors import WELL, GputuiError
 from gputui.cli import output
-from gputui.cli.masks import devices_for
+from gputui.cli.identifying import devices_for
 from gputui.masking import quarantine
 from gputui.model import selector
 from gputui.model.device import Device

@@ -11,6 +11,7 @@ from gputui.base import clock, units
 from gputui.base.errors import COULD_NOT_TELL, FAULT_FOUND, WELL, GputuiError, UnknownError
 from gputui.base.text import count
 from gputui.cli import output, watch
+from gputui.cli.arguments import as_flags
 from gputui.history import control, files
 from gputui.history.recorder import Recorder, sole_recorder
 from gputui.model.snapshot import SCHEMA, Event, Snapshot
@@ -36,7 +37,7 @@ def _record(path: Path, settings: Settings, arguments: Namespace) -> int:
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
     with sole_recorder(path), closing(Recorder(path, settings, output.extra_fields(arguments), tell)) as recorder:
-        output.say(f"recording to {path}")
+        output.write(f"Recording to {path}")
         if arguments.system and not all(folder.stat().st_mode & 0o001 for folder in path.resolve().parents):
             output.say(f"warning: other users cannot reach {path.resolve()}")
         with closing(watch.local_snapshots(settings, None)) as snapshots, suppress(KeyboardInterrupt):
@@ -58,7 +59,7 @@ def _status(paths: list[Path], *, as_json: bool) -> int:
         extent = f", from {clock.readable(one.first)} to {clock.readable(one.last)}" if one.first and one.last else ""
         output.write("\n  ".join([f"{one.path}: {doing}; {units.size(one.size_bytes)}{extent}", *one.troubles]))
     if not statuses:
-        output.say(f"there is no history yet; {files.HOW_TO_START}")
+        output.say(files.NO_HISTORY)
     return WELL if any(one.pid for one in statuses) else COULD_NOT_TELL
 
 
@@ -107,11 +108,7 @@ def main(arguments: Namespace) -> int:
         return _import(path, settings, arguments)
     if not arguments.detach:
         return _record(path, settings, arguments)
-    flags = [
-        f"--interval={settings.interval_s:f}",
-        *["--system"] * arguments.system,
-        *["--commands"] * arguments.commands,
-    ]
-    output.say(control.start(path, [*flags, *[f"--on-alert={arguments.on_alert}"] * (arguments.on_alert is not None)]))
+    given = {name: getattr(arguments, name) for name in ("system", "commands", "on_alert")}
+    output.say(control.start(path, as_flags(interval=f"{settings.interval_s:f}", **given)))
     output.warn_of_logout()
     return WELL

@@ -1,5 +1,6 @@
 """`reserve` and `unreserve`."""
 
+import re
 import time
 from argparse import Namespace
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from gputui.base import clock, units
 from gputui.base.errors import WELL, GputuiError
 from gputui.base.text import printable
 from gputui.cli import output
-from gputui.cli.masks import devices_for
+from gputui.cli.identifying import devices_for
+from gputui.masking.masks import check_reason
 from gputui.model import selector
 from gputui.model.availability import reservation_in_words
 from gputui.model.device import Device
@@ -20,7 +22,7 @@ from gputui.store.notes import Found
 from gputui.store.reservations import Reservation
 from gputui.system import SYSTEM
 
-USUAL_S, LONGEST_REASON = 24 * 3600, 200
+USUAL_S = 24 * 3600
 
 
 def _end_s(arguments: Namespace) -> float:
@@ -28,6 +30,10 @@ def _end_s(arguments: Namespace) -> float:
         return float(time.time() + (arguments.duration or USUAL_S))
     from gputui.base import moments
 
+    if re.fullmatch(r"(in )?[\d. ]+[a-z]+", typed := arguments.until.strip().lower()) and units.time_s(
+        typed.removeprefix("in ")
+    ):
+        raise GputuiError(f"{arguments.until[:40]!r} is a length of time; give it with --duration")
     until_s = moments.parse_future_s(arguments.until)
     if not 0 < until_s - time.time() <= units.LONGEST_TIME_S:
         when = "in the past" if until_s <= time.time() else "more than 30 days away"
@@ -57,9 +63,10 @@ def reserve(arguments: Namespace) -> int:
         if (arguments.owner, arguments.until, arguments.duration, arguments.reason) != (None,) * 4:
             raise GputuiError("say which cards, as in `gputui reserve 0,1 --duration 8h`")
         return _list(arguments)
+    if arguments.list:
+        raise GputuiError("--list takes no GPUs, and reserves nothing")
     (owner, uid), until_s = _owner(arguments.owner), _end_s(arguments)
-    if len(reason := printable(arguments.reason or "").strip()) > LONGEST_REASON:
-        raise GputuiError(f"a reason has at most {LONGEST_REASON} characters")
+    check_reason(reason := printable(arguments.reason or "").strip())
     devices = devices_for(arguments)
     cards = [card for card in selector.select(arguments.gpus, devices).devices if card.is_maskable]
     if not cards:
@@ -68,7 +75,7 @@ def reserve(arguments: Namespace) -> int:
     for card, one in _on(cards, earlier):
         if not (one.value.owner_uid == uid and reservations.may_end(one)):
             raise _refusal(card, one)
-    maker = SYSTEM.user_name() or str(SYSTEM.user_id())
+    maker = SYSTEM.user_label()
     made = {
         card.id: Reservation(Identity.of(card, devices), owner, uid, maker, until_s, reason or None) for card in cards
     }
@@ -82,13 +89,14 @@ def reserve(arguments: Namespace) -> int:
     for card in cards:
         for one in earlier.get(card.id, ()):
             reservations.end(one)
-        output.write(f"{card.title} is {reservation_in_words(made[card.id].claim)}")
-    return WELL
+        if not arguments.json:
+            output.write(f"{card.title} is {reservation_in_words(made[card.id].claim)}")
+    return _list(arguments, devices) if arguments.json else WELL
 
 
-def _list(arguments: Namespace) -> int:
-    found = [one.value for one in reservations.current()]
-    devices: Sequence[Device] = devices_for(arguments) if found else ()
+def _list(arguments: Namespace, devices: Sequence[Device] = ()) -> int:
+    if found := [one.value for one in reservations.current()]:
+        devices = devices or devices_for(arguments)
     pairs = [(one, one.card.find(devices)) for one in found]
     if arguments.json:
         entries = [

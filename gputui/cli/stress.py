@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gputui.base.errors import COULD_NOT_TELL, FAULT_FOUND, WELL, GputuiError, UnknownError
 from gputui.cli import long_work, output
-from gputui.cli.masks import devices_for
+from gputui.cli.identifying import devices_for
 from gputui.model import codec, selector
 from gputui.model.snapshot import SCHEMA
 from gputui.store.config import Settings

@@ -10,6 +10,7 @@ from math import inf
 
 from gputui.base.errors import COULD_NOT_TELL, WELL
 from gputui.cli import output
+from gputui.cli.arguments import as_flags
 from gputui.export import csv_rows
 from gputui.model import codec
 from gputui.model.snapshot import Snapshot
@@ -44,7 +45,7 @@ def main(arguments: Namespace) -> int:
     if arguments.host:
         from gputui.feeds import remote, ssh
 
-        flags = ["--commands"] * arguments.commands
+        flags = as_flags(commands=arguments.commands)
         snapshots = remote.follow(ssh.expand_hosts(arguments.host, settings), settings, flags, arguments.count)
     else:
         snapshots = local_snapshots(settings, arguments.count)

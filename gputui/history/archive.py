@@ -21,7 +21,7 @@ MOST_SHOWN_EVENTS = 300  # in the dashboard
 
 class NoHistoryError(UnknownError):
     def __init__(self) -> None:
-        super().__init__(f"there is no history yet; {files.HOW_TO_START}")
+        super().__init__(files.NO_HISTORY)
 
 
 class Period(NamedTuple):

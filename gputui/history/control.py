@@ -46,14 +46,14 @@ def start(path: Path, flags: Sequence[str] = ()) -> str:
         lines = [line.removeprefix("gputui: ") for line in said.read(2**16).decode(errors="replace").splitlines()]
     if not running:
         raise UnknownError(f"the recorder has not started: {lines[-1] if lines else 'it is slow'}")
-    remarks = [line for line in lines if not line.startswith("recording to")]
-    return "\n".join([*remarks, f"PID {running.pid} is recording to {path}; `gputui record --stop` stops it"])
+    return "\n".join([*lines, f"PID {running.pid} is recording to {path}; `gputui record --stop` stops it"])
 
 
 def stop(path: Path) -> str:
     if not (running := files.recorder(path)):
-        hint = "; --system stops the system's recorder" if files.recorder(files.SYSTEM_FILE) else ""
-        raise GputuiError(f"nothing is recording to {path}{hint}")
+        if files.recorder(files.SYSTEM_FILE):
+            raise GputuiError(f"nothing is recording to {path}; --system stops the system's recorder")
+        return f"nothing is recording to {path}"
     running.terminate()
     ends_at = time.monotonic() + PATIENCE_S
     while running.is_alive():

@@ -37,7 +37,9 @@ def untold(database: sqlite3.Connection) -> list[Event]:
         if files.is_running(process) or not (last := next(filter(None, found), None)):
             continue
         if process.is_from_this_boot:
-            events.append(Event(last.time, host, None, CUT_OFF, "warning", "the recorder was killed"))
+            events.append(
+                Event(last.time, host, None, CUT_OFF, "warning", "the recorder was killed, or could write no more")
+            )
             continue
         events.append(
             Event(last.time, host, None, CUT_OFF, "error", "the recording broke off, and the machine has restarted")

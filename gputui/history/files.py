@@ -11,7 +11,7 @@ from gputui.store import paths, storage
 from gputui.system import SYSTEM
 
 SYSTEM_FILE = Path("/var/lib/gputui/history.sqlite")
-HOW_TO_START = "`gputui record --detach` starts one"
+NO_HISTORY = "there is no history yet; `gputui record --detach` starts one"
 
 
 def own_file() -> Path:

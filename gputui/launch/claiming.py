@@ -37,7 +37,7 @@ def try_lock(card: Device, *, shared: bool = False) -> int | None:
 
 
 def announce(card: Device, kind: ClaimKind, job: int | None = None, memory_bytes: int | None = None) -> list[int]:
-    user = SYSTEM.user_name() or str(SYSTEM.user_id())
+    user = SYSTEM.user_label()
     note = claims.post(card.id, Claim(kind, user, os.getpid(), job, memory_bytes))
     return [] if note is None else [note]
 

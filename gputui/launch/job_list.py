@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gputui.base.errors import GputuiError
+from gputui.base.text import no_such
 from gputui.launch import jobs, order, submitting, sweeps
 from gputui.launch.jobs import Job
 from gputui.launch.order import Waiting
 from gputui.store import claims, storage, tickets
 from gputui.store.tickets import NO_USABLE_CARD
-from gputui.store.tomlfile import unknown
 from gputui.system import SYSTEM
 
 GROUPS: dict[str, Callable[[Job], bool]] = {
@@ -57,7 +57,7 @@ def select(text: str, every: Sequence[Job]) -> Selection:
                 raise GputuiError(f"there is no job {item}; `gputui jobs` lists them")
             (numbered if low == high else grouped).update(found)
         else:
-            raise GputuiError(f"{item[:40]!r} is no number or range of jobs: {unknown(item, list(GROUPS), 'group')}")
+            raise GputuiError(f"{item[:40]!r} is no number or range of jobs: {no_such(item, list(GROUPS), 'group')}")
     return Selection([job for job in every if job.id in numbered or job.id in grouped], numbered)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gputui.base import units
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
-from gputui.base.text import count
+from gputui.base.text import count, listed
 from gputui.launch import claiming
 from gputui.launch.request import Request
 from gputui.masking.plan import Choice
@@ -199,8 +199,10 @@ def pick(
     obstacles, (least, takes_all) = _obstacles(choice, request, cards, queue), _least(choice, request, cards)
     needed = max(request.min_free_bytes or 0, request.memory_bytes or 0)
     if needed and cards and sum((card.memory_total_bytes or needed) >= needed for card in cards) < least:
+        sizes = listed(map(units.size, sorted({card.memory_total_bytes or 0 for card in cards} - {0}) or [0]))
         raise GputuiError(
             f"{count(least, 'card')} with {units.size(needed)} of memory wanted, and too few are that large"
+            f"; the cards have {sizes}"
         )
     while len(fit := [card for card in cards if card.id not in obstacles]) >= least:
         if not request.wants_free_cards:

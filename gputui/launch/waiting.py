@@ -35,7 +35,7 @@ class Want(NamedTuple):
 
 class Waiter:
     def __init__(self) -> None:
-        self._stand, self._uid = tickets.Stand(), SYSTEM.user_id() or 0
+        self._note, self._uid = tickets.WaiterNote(), SYSTEM.user_id() or 0
         self._left_at: dict[str, float] = {}  # when a job was last seen to have left each card
         self._held: dict[str, frozenset[Claim]] = {}
         self._seen: object = None
@@ -45,10 +45,10 @@ class Waiter:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stand.close()
+        self._note.close()
 
     def _others(self) -> list[Waiting]:
-        notes = (note for note in tickets.waiting() if note.path.name != self._stand.name)
+        notes = (note for note in tickets.waiting() if note.path.name != self._note.name)
         return [Waiting(note.uid, ticket) for note in notes for ticket in note.value.tickets[: tickets.MOST_TICKETS]]
 
     def _just_left(self) -> set[str]:
@@ -96,7 +96,7 @@ class Waiter:
                 tickets.note_turn(want.since_s or time.time())
             return want, taken
         if own or not wants:
-            self._stand.show(tuple(own))
+            self._note.show(tuple(own))
         return None
 
     def pause(self, longest_s: float, has_news: Callable[[], bool] = lambda: False) -> None:

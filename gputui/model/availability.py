@@ -75,14 +75,17 @@ def _shows_unseen_work(card: Device) -> bool:
 
 def holder(claim: Claim) -> str:
     if claim.kind == "reservation":
-        return f"a reservation for {claim.user} until {clock.readable(claim.until or '')[:16]}"
+        return f"a reservation for {claim.user} {reservation_term(claim)}"
     what = {"job": f"job {claim.job}" if claim.job else f"PID {claim.pid}", "stress": "a stress test"}
     return what[claim.kind] + (f" of {claim.user}" if claim.user else "")
 
 
+def reservation_term(claim: Claim) -> str:
+    return f"until {clock.readable(claim.until or '')[:16]}" + (f" ({claim.reason})" if claim.reason else "")
+
+
 def reservation_in_words(claim: Claim) -> str:
-    reason = f" ({claim.reason})" if claim.reason else ""
-    return f"reserved for {claim.user} until {clock.readable(claim.until or '')[:16]}{reason}"
+    return f"reserved for {claim.user} {reservation_term(claim)}"
 
 
 def use_in_words(card: Device) -> str | None:

@@ -76,7 +76,9 @@ def of_hosts(results: Sequence[Result], width: int, *, has_all: bool) -> list[Li
         for remark in result.left_out:
             lines += wrapped(f"{result.host}: {remark}.", width, "", ("NOTE   ", "muted"))
     gaps = (what if len(on) == len(results) else f"{what} on {hosts.named(on)}" for what, on in untested.items())
-    return lines + [[]] * bool(lines[-1]) + wrapped("; ".join(gaps) + ".", width, "muted", ("Not tested  ", "muted"))
+    if lines[-1]:
+        lines.append([])
+    return lines + wrapped("; ".join(gaps) + ".", width, "muted", ("Not tested  ", "muted"))
 
 
 def _finding(finding: Finding, whose: str, width: int) -> list[Line]:

@@ -224,8 +224,9 @@ def layout(subjects: Sequence[Subject], width: int | None, choices: Mapping[str,
         if not giving or (name not in choices and 2 * giving < sum(device.is_card for device in devices)):
             widths[name] = 0
     has_warnings = any(s.finding or any(style != "muted" for _, style in words.notes(s.device)) for s in subjects)
-    urgent = ("warnings",) if has_warnings else ("hollow",) * any(map(_is_hollow, subjects))
-    urgent += ("limits",) * any(map(_limit, subjects))
+    urgent: tuple[str, ...] = ("warnings",) if has_warnings else ("hollow",) if any(map(_is_hollow, subjects)) else ()
+    if any(map(_limit, subjects)):
+        urgent += ("limits",)
     return _fitting(tuple(widths.items()), name_width, urgent, width, tuple(choices.items()))
 
 

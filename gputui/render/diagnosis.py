@@ -8,19 +8,19 @@ from gputui.render import hosts, words
 from gputui.render.lines import Line, line_width, wrapped
 
 RUNGS = {"ok": ("✓", "good"), "failed": ("✗", "critical bold"), "unknown": ("?", "warning"), "skipped": ("·", "muted")}
-NAME_WIDTH = 14
+NARROWEST_NAME, WIDEST_NAME = 14, 28
+INDEX_WIDTH, ADDRESS_WIDTH = 4, 13
 
 
 def ladders(cards: list[Ladder], width: int) -> list[Line]:
-    names = [f"{c.index:>2} {words.short_name(c.name, NAME_WIDTH):<{NAME_WIDTH}} " for c in cards]
     layers = {
         layer: title for layer, title in (LAYERS | VULKAN_LAYER).items() if any(layer in card.checks for card in cards)
     }
     titles = list(layers.values())
-    if width < 20 + 13 + sum(len(title) + 1 for title in titles):
-        addresses = [""] * len(cards)
-    else:
-        addresses = [f"{card.id:<13}" for card in cards]
+    room = width - INDEX_WIDTH - ADDRESS_WIDTH - sum(len(title) + 1 for title in titles)
+    addresses = [f"{card.id:<{ADDRESS_WIDTH}}" if room >= NARROWEST_NAME else "" for card in cards]
+    short = [words.short_name(card.name, max(NARROWEST_NAME, min(WIDEST_NAME, room))) for card in cards]
+    names = [f"{card.index:>2} {name:<{max(map(len, short))}} " for card, name in zip(cards, short, strict=True)]
     lines: list[Line] = [[(" " * len(names[0] + addresses[0]) + " ".join(titles), "muted")]]
     for card, name, address in zip(cards, names, addresses, strict=True):
         rungs = [(RUNGS[card.checks.get(layer, "skipped")], title) for layer, title in layers.items()]

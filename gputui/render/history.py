@@ -47,7 +47,9 @@ def usage_lines(usage: "Usage", width: int) -> list[Line]:
     if not usage.rows:
         return head
     has_hosts = len({row.host for row in usage.rows}) > 1
-    titles = {"user": ["USER"], "host": ["HOST"], "gpu": ["HOST"] * has_hosts + ["GPU", "ADDRESS"]}[usage.by]
+    titles = {"user": ["USER"], "host": ["HOST"], "gpu": ["GPU", "ADDRESS"]}[usage.by]
+    if usage.by == "gpu" and has_hosts:
+        titles.insert(0, "HOST")
     named = [(_names(row, usage.by, has_hosts=has_hosts), row, "") for row in usage.rows]
     if usage.rows[1:]:
         named.append(([("total", "bold"), *[("", "")] * (len(titles) - 1)], total(usage.rows, Row()), "bold"))

@@ -59,5 +59,6 @@ def cards(
     lead = aligned(["HOST", "DRIVER", ""], rows)
     every = [device for devices in devices_of.values() for device in devices]
     lines = before(lead, table.plain(every, width and max(1, width - line_width(lead[0]))))
-    has_odd = any((device.driver, device.driver_version) in odd for device in every)
-    return lines + [[(f"{DIFFERS} differs from the version on other hosts", "muted")]] * has_odd
+    if any((device.driver, device.driver_version) in odd for device in every):
+        lines.append([(f"{DIFFERS} differs from the version on other hosts", "muted")])
+    return lines

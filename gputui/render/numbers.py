@@ -1,6 +1,9 @@
 """A card's number in each API, as `ids` and the details show it."""
 
-from gputui.render.lines import DASH
+from collections.abc import Sequence
+
+from gputui.render import words
+from gputui.render.lines import DASH, Line, aligned, line_width, wrapped
 from gputui.runtimes.numbering import Numbers
 
 APIS = {
@@ -22,3 +25,23 @@ def facts(numbers: Numbers) -> dict[str, str]:
     found = {APIS[api]: DASH if place is None else f"{marks.get(api, '')}{place}" for api, place in places.items()}
     opencl = (f"{one.platform_index}:{one.device_index} {one.platform}" for one in numbers.opencl)
     return found | {"OpenCL": ", ".join(opencl) or DASH}
+
+
+def _cells(row: Numbers) -> dict[str, str]:
+    own = {"#": str(row.index), "NAME": words.short_name(row.name, 20), "ADDRESS": row.id, "UUID": row.uuid or DASH}
+    bare = ", ".join(f"{one.platform_index}:{one.device_index}" for one in row.opencl)
+    return own | facts(row) | {"CL": bare or DASH}
+
+
+def table(rows: Sequence[Numbers], width: int | None) -> list[Line]:
+    """Columns go until it fits. CL is OpenCL without the names of its platforms."""
+    found, titles = list(map(_cells, rows)), ["#", "NAME", "ADDRESS", "UUID", *APIS.values(), "OpenCL", "CL"]
+    unused = [title for title in APIS.values() if all(row[title] == DASH for row in found)]
+    spare = ["UUID", *unused]
+    for dropped in (["CL"], ["CL", "UUID"], ["CL", *spare], ["OpenCL", *spare], ["OpenCL", "ADDRESS", *spare]):
+        shown = [title for title in titles if title not in dropped]
+        header = [f">{title}" if title in ("#", *APIS.values()) else title for title in shown]
+        lines = aligned(header, [[(row[title], "bold" if title == "#" else "") for title in shown] for row in found])
+        if width is None or max(map(line_width, lines)) <= width:
+            break
+    return [*lines, [], *wrapped(LEGEND, width or len(LEGEND), "muted")]

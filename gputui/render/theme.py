@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputui.base.errors import GputuiError
+from gputui.base.text import no_such
 from gputui.store import paths, storage
-from gputui.store.tomlfile import TomlFile, unknown
+from gputui.store.tomlfile import TomlFile
 
 Colour = tuple[int, int, int] | int | None  # an int is a place in the terminal's palette; None is its default
 BASIC = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
@@ -43,14 +44,14 @@ def load(name: str) -> Theme:
         return _read(Path(name).expanduser())
     if path := found.get(name) or found.get(name.lower().replace("colour", "color")):
         return _read(path)
-    raise GputuiError(f"{name!r}: {unknown(name, list(found), 'theme')}")
+    raise GputuiError(f"{name!r}: {no_such(name, list(found), 'theme')}")
 
 
 def _read(path: Path) -> Theme:
     changed_ns, file = storage.changed_ns(path), TomlFile(path)
     values = {"version": 1, "base": DEFAULT, "colors": {}}
     for key in file.values.keys() - values.keys():
-        raise file.error([key], unknown(key, list(values), "key"))
+        raise file.error([key], no_such(key, list(values), "key"))
     version, base, given = (values | file.values).values()
     if version != 1:
         raise file.error(["version"], f"this gputui reads version 1, not {version!r}")
@@ -58,11 +59,11 @@ def _read(path: Path) -> Theme:
         raise file.error(["colors"], "expected a [colors] table")
     shipped = {own.stem: own for own in SHIPPED.glob("*.toml")}
     if (base := str(base).strip().lower()) not in shipped:
-        raise file.error(["base"], unknown(base, sorted(shipped), "shipped theme"))
+        raise file.error(["base"], no_such(base, sorted(shipped), "shipped theme"))
     colours = {} if path.parent == SHIPPED else _read(shipped[base]).colours
     for role, value in given.items():
         if path.parent != SHIPPED and role not in colours:
-            raise file.error(["colors", role], unknown(role, list(colours), "colour"))
+            raise file.error(["colors", role], no_such(role, list(colours), "colour"))
         try:
             colours[role] = _colour(str(value).strip().lower())
         except ValueError:

@@ -9,7 +9,7 @@ from gputui.base import units
 from gputui.base.text import count, listed
 from gputui.model import availability
 from gputui.model.activity import Fabric
-from gputui.model.availability import holder
+from gputui.model.availability import holder, reservation_term
 from gputui.model.device import Claim, Device
 from gputui.model.problem import Problem
 from gputui.model.readings import SPECS, Link
@@ -204,7 +204,10 @@ def _holders(claims: Sequence[Claim]) -> list[str]:
 def notes(device: Device) -> list[Span]:
     """Worst first, and without what its state says."""
     found = [(_note(device, problem), SEVERITY_STYLES[problem.severity]) for problem in device.problems]
-    found += [(text, "accent") for text in _holders(device.claims)]
+    if device.availability == "reserved" and device.reservation and not device.processes:  # its row names the owner
+        found.append((reservation_term(device.reservation), "accent"))
+    else:
+        found += [(text, "accent") for text in _holders(device.claims)]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))

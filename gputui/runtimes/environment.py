@@ -1,4 +1,4 @@
-"""How each compute runtime counts cards, and which of them an inherited variable lets it see."""
+"""The variables that choose cards, and how gputui tells its own settings from inherited ones."""
 
 import binascii
 import os

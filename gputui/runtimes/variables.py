@@ -7,6 +7,9 @@ from gputui.runtimes import cuda, level_zero, rocm, rusticl
 from gputui.runtimes.counting import NOTHING, Wish, as_list
 from gputui.runtimes.environment import MASK_VARIABLES, Env
 
+CUDA_AND_HIP = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
+SETTERS = {"nvidia": cuda.variables, "amd": rocm.variables, "intel": level_zero.variables}
+
 
 def variables(wish: Wish) -> dict[str, str]:
     # Where rows come from the bus, a vendor with no card gets no variables: vLLM and others refuse stray ones.
@@ -33,10 +36,6 @@ def _needless(wish: Wish, found: Env) -> tuple[str, ...]:
     if cuda_list != as_list(range(len(nvidia))) or set(hip_list.split(",")) != set(every_radeon.split(",")):
         return ()
     return CUDA_AND_HIP if hip_list == every_radeon else CUDA_AND_HIP[:1]  # HIP's list may still give an order
-
-
-CUDA_AND_HIP = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES")
-SETTERS = {"nvidia": cuda.variables, "amd": rocm.variables, "intel": level_zero.variables}
 
 
 def hiding_variables(devices: Sequence[Device], env: Env) -> dict[str, str]:

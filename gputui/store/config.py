@@ -10,8 +10,9 @@ from typing import Any
 from gputui.base import units
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
+from gputui.base.text import no_such
 from gputui.store import paths
-from gputui.store.tomlfile import TomlFile, unknown
+from gputui.store.tomlfile import TomlFile
 from gputui.system import SYSTEM
 
 SHORTEST_INTERVAL_S = 0.01
@@ -94,7 +95,7 @@ def _alert_codes(value: Any) -> tuple[str, ...]:
     codes = _texts(value.split(",") if isinstance(value, str) else value)
     for code in codes:
         if code not in ALERT_CODES:
-            raise GputuiError(f"{code!r}: {unknown(code, list(ALERT_CODES), 'alert')}")
+            raise GputuiError(f"{code!r}: {no_such(code, list(ALERT_CODES), 'alert')}")
     return codes
 
 
@@ -142,9 +143,7 @@ class Settings:
     check_duration_s: float = _setting(60, "check.duration", _time)  # of the load
     check_long_duration_s: float = _setting(1800, "check.long_duration", _time)
     check_pair_s: float = _setting(5, "check.pair_deadline", _time)
-    check_replays: float = _setting(
-        80, "check.replays", _between(0, 10**9)
-    )  # in the test of the link, for `stress` too
+    check_replays: float = _setting(80, "check.replays", _between(0, 10**9))  # in the link test, of `stress` too
     check_reject_under_percent: float = _setting(75, "check.reject_under_percent", _percent)  # of a healthy card's rate
     check_warn_under_percent: float = _setting(90, "check.warn_under_percent", _percent)
     check_reject_slower_percent: float = _setting(15, "check.reject_slower_percent", _percent)  # than its twins
@@ -193,7 +192,7 @@ def _from_file(file: TomlFile) -> dict[str, Any]:
     for key, value in file.values.items():
         is_section = isinstance(value, dict) and key not in _BY_KEY
         flat |= {f"{key}.{inner}": value[inner] for inner in value} if is_section else {key: value}
-    if (version := flat.pop("version", 1)) != 1:
+    if (version := flat.pop("version", 1)) not in (1, "1"):
         raise file.error(["version"], f"this gputui reads version 1, not {version!r}")
     values = {}
     for key, value in flat.items():
@@ -201,7 +200,7 @@ def _from_file(file: TomlFile) -> dict[str, Any]:
         if section and name in _BY_KEY and key not in _BY_KEY:
             raise file.error([section, name], f"{name} belongs above the first [section]")
         if key not in _BY_KEY:
-            raise file.error(key.split("."), unknown(key, list(_BY_KEY), "setting"))
+            raise file.error(key.split("."), no_such(key, list(_BY_KEY), "setting"))
         try:
             values[_BY_KEY[key].name] = _BY_KEY[key].metadata["parse"](value)
         except GputuiError as error:

@@ -68,9 +68,7 @@ def note_turn(since_s: float) -> None:
             return
 
 
-class Stand:
-    """One waiter's note."""
-
+class WaiterNote:
     def __init__(self) -> None:
         self.name = notes.new_name()
         self._path: Path | None = None
@@ -86,7 +84,7 @@ class Stand:
                 return
         if not self._descriptors:
             notes.tidy(shared.places(TICKETS))
-        note = Tickets(SYSTEM.user_name() or str(SYSTEM.user_id()), os.getpid(), tickets)
+        note = Tickets(SYSTEM.user_label(), os.getpid(), tickets)
         for folder in shared.writable(TICKETS, private=False):
             with suppress(OSError):
                 self._descriptors.append(notes.write(folder / self.name, "tickets", note))

@@ -53,10 +53,3 @@ class TomlFile:
             pattern = re.compile(rf"""^[^#]*?(?<![\w-])["']?{re.escape(key)}["']?\s*[=\].]""")
             at = next((number for number in range(at, len(lines)) if pattern.match(lines[number])), at)
         return GputuiError(f"{self.path}:{at + 1}: {'.'.join(keys)}: {message}")
-
-
-def unknown(word: str, known: list[str], what: str) -> str:
-    from difflib import get_close_matches
-
-    close = get_close_matches(word[:100].lower(), known, n=1)
-    return f"no such {what}; " + (f"did you mean {close[0]}?" if close else f"there are {', '.join(known)}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gputui.base.errors import GputuiError
-from gputui.store.tomlfile import unknown
+from gputui.base.text import no_such
 
 # In the order of running: `power` comes first, so that the others meet a hot card.
 SHARES = {
@@ -20,7 +20,7 @@ def parse_tests(text: str) -> tuple[str, ...]:
         return tuple(SHARES)
     for name in names or [""]:
         if name not in SHARES:
-            raise GputuiError(f"{name[:40]!r}: {unknown(name, list(SHARES), 'test')}")
+            raise GputuiError(f"{name[:40]!r}: {no_such(name, list(SHARES), 'test')}")
     return tuple(in_order(names))
 
 

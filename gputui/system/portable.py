@@ -71,6 +71,10 @@ class System:
     def user_name(self) -> str | None:
         return os.environ.get("USER") or os.environ.get("USERNAME")
 
+    def user_label(self) -> str:
+        """For others to read. In a container a user may have only a number."""
+        return self.user_name() or str(self.user_id())
+
     def user_id_of(self, name: str) -> int | None:
         return None
 

@@ -128,6 +128,9 @@ def test_the_mask_of_an_absent_card_is_listed_and_removed():
     gputui("mask", 1, "--reason", "sold")
     os.unlink(f"/sys/bus/pci/devices/{AMD}")
     assert re.search("absent.*sold", gputui("mask").stdout)
+    listed = json.loads(gputui("mask", 0, "--json").stdout)["masks"]
+    assert [(mask["id"], mask["index"], mask["reason"]) for mask in listed] == [(NVIDIA, 0, None), (AMD, None, "sold")]
+    gputui("unmask", 0)
     gputui("unmask", AMD)
     assert json.loads(card_files.masks().path.read_text())["cards"] == []
 

@@ -37,7 +37,7 @@ def test_it_is_off_until_asked_for_and_then_keeps_readings_users_and_events(tmp_
     eventually(lambda: "lost" in codes() and (tmp_path / "alert").exists())
     assert as_json("record", "--status")["histories"][0]["pid"]
     gputui("record", "--stop")
-    assert "cut-off" not in codes() and "nothing is recording" in gputui("record", "--stop", status=2).stderr
+    assert "cut-off" not in codes() and "nothing is recording" in gputui("record", "--stop").stderr
     lost = next(event for event in as_json("events")["events"] if event["code"] == "lost")
     held, gone = as_json("list", "--at", lost["time"], "--commands")["devices"][:2]
     assert gone["state"] == "lost" and [process["command"] for process in held["processes"]] == [None]
@@ -66,7 +66,7 @@ def test_a_full_disk_is_reported_and_the_recorder_goes_on(tmp_path):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "rig", tmp_path], check=True)
     os.environ["XDG_STATE_HOME"] = str(tmp_path)
     with running("record", "--interval", 0.2) as recorder:
-        assert "recording to" in recorder.stderr.readline()
+        assert "Recording to" in recorder.stdout.readline()
         with pytest.raises(OSError, match="No space"):
             (tmp_path / "filler").write_bytes(bytes(2**20))
         assert "disk is full" in recorder.stderr.readline()

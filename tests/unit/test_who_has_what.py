@@ -3,9 +3,12 @@
 import pytest
 from support import card
 
+from gputui.model import judgement
+from gputui.model.device import Claim
 from gputui.model.readings import Origin, Process
 from gputui.monitor.process_book import ProcessBook
-from gputui.render import table
+from gputui.render import numbers, table
+from gputui.runtimes.numbering import Numbers, OpenCLNumber
 from gputui.sources import cgroups
 
 ID = "3f9c2a71be04" + "0" * 52
@@ -61,3 +64,21 @@ def test_idle_time_runs_from_the_last_load():
 def test_a_row_of_eighty_columns_names_its_user(facts, expected):
     _, row = table.plain([card(**{"utilization_percent": 0} | facts)], 74)
     assert f" {expected} " in "".join(text for text, _ in row)
+
+
+def test_a_reserved_row_names_its_owner_once_and_gives_the_reason():
+    claim = Claim("reservation", "alice", until="2027-01-05T12:00:00+00:00", reason="paper")
+    reserved = judgement.judged(card(utilization_percent=0), claims=[claim])
+    row = "".join(text for text, _ in table.plain([reserved], None)[1])
+    assert (row.count("alice"), row.count("reserv"), row.count("paper")) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("width", [70, 80, 120, 200])
+def test_ids_fit_the_terminal_and_keep_every_number(width):
+    platforms = (OpenCLNumber("AMD Accelerated Parallel Processing", 0, 1), OpenCLNumber("rusticl", 2, 1))
+    row = Numbers(
+        1, "0000:0c:00.0", "Radeon RX 7900 XTX", None, "GPU-" + "a" * 36, *[None] * 3, 7, None, None, platforms, ()
+    )
+    header, line, *_ = ("".join(text for text, _ in line) for line in numbers.table([row], width))
+    assert len(line) <= width and all(number in line for number in (" 7 ", "0:1", "2:1"))
+    assert ("UUID" in header) == (width == 200)
