@@ -14,6 +14,7 @@ from gputui.model.device import Device
 from gputui.sources import distribution
 from gputui.store import log
 
+COMMON_NAMES = {"root", "gpu", "nvidia", "amd", "intel", "ubuntu", "debian", "fedora"}  # which identify nobody
 LOGGED_LINES = 60
 SERIAL = re.compile(
     r"(?:GPU|MIG)-[0-9a-f-]{4,}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b", re.I
@@ -53,6 +54,6 @@ def _anonymous(text: str) -> str:
     with suppress(OSError, KeyError):
         names[getpass.getuser()] = "USER"
     text = re.sub(r"/(?:home|Users)/[^/\s'\"]+", "/home/USER", SERIAL.sub("SERIAL", text))
-    for name in sorted(filter(None, names.keys() - {"root"}), key=len, reverse=True):
+    for name in sorted(filter(None, names.keys() - COMMON_NAMES), key=len, reverse=True):
         text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", names[name], text)
     return text

@@ -10,7 +10,7 @@ from gputui.base.text import listed
 from gputui.doctor import packages, system
 from gputui.doctor.evidence import Evidence
 from gputui.doctor.findings import Finding, steps
-from gputui.doctor.probes import SYSTEM_LOADER, DriverProbe
+from gputui.doctor.probes import SYSTEM_LOADER, DriverProbe, Probes
 from gputui.model.device import Device
 from gputui.model.problem import Severity
 from gputui.process import sandbox
@@ -186,8 +186,24 @@ def trouble(probe: DriverProbe) -> Finding | None:
     )
 
 
+def _loader_trouble(probes: Probes) -> Finding | None:
+    """What no driver and no pair of drivers explains."""
+    found = probes.loaders.get(SYSTEM_LOADER)
+    if not found or found.outcome not in ("hung", "crashed") or probes.clashes:
+        return None
+    if any(probe.alone.outcome != "broken" and not probe.alone.listed for probe in probes.drivers):
+        return None
+    code, verb = ("icd-hangs", "hangs") if found.outcome == "hung" else ("icd-crashes", "crashes")
+    summary = f"The system's OpenCL loader {verb}, although each driver works without it."
+    fix = steps("# Look for another libOpenCL in LD_LIBRARY_PATH, or reinstall the loader:", packages.install("loader"))
+    severity: Severity = "warning" if found.outcome == "hung" else "error"  # it may only have been slow
+    return Finding(code, severity, summary, steps(f"Loading it: {found.detail}.", *found.output[-2:]), fix, "likely")
+
+
 def machine_wide(machine: Evidence) -> Iterator[Finding]:
-    yield from filter(None, [*map(trouble, machine.probes.drivers), disagreement(machine)])
+    yield from filter(
+        None, [*map(trouble, machine.probes.drivers), _loader_trouble(machine.probes), disagreement(machine)]
+    )
     for clash in machine.probes.clashes:
         verb = "hang" if clash.outcome == "hung" else "crash"
         summary = (

@@ -150,7 +150,8 @@ def _climb(machine: Evidence, card: Device) -> tuple[dict[str, Rung], list[Findi
             checks[layer] = "unknown"
             continue
         if (finding := check(machine, card)) is None:
-            checks[layer] = "unknown" if layer == "driver" and card.has(*UNEXPLAINED) else "ok"
+            is_untried = layer == "kernel" and not any(card.id in probe.kernels for probe in machine.offering(card))
+            checks[layer] = "unknown" if is_untried or (layer == "driver" and card.has(*UNEXPLAINED)) else "ok"
             continue
         if card.driver is None and any(d.withheld_by for d in machine.devices) and not machine.is_left_no_card:
             finding = replace(finding, severity="note")  # those who are given only some cards do not answer for others

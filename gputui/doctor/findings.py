@@ -24,6 +24,7 @@ LAYERS = {
 }
 VULKAN_LAYER = {"vulkan": "Vulkan"}  # beside the others, and only where it is installed
 REBOOT = "# When nobody else is using the machine:\nsudo reboot"
+LARGE_BARS = "# In firmware, turn on Above 4G Decoding and Resizable BAR, and turn off CSM."
 IF_NOT_MEANT = "# If that is not intended:"
 SEVERITIES = ("error", "warning", "note")
 HANGS: dict[str, FaultCode] = {"gpu-hangs": "gpu-hangs", "gpu-crashes": "gpu-crashes"}  # a hard mask cures these

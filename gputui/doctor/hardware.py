@@ -4,7 +4,7 @@ import shlex
 
 from gputui.doctor import packages, quarantines, system
 from gputui.doctor.evidence import Evidence
-from gputui.doctor.findings import IF_NOT_MEANT, REBOOT, Finding, steps
+from gputui.doctor.findings import IF_NOT_MEANT, LARGE_BARS, REBOOT, Finding, steps
 from gputui.masking import quarantine
 from gputui.masking.masks import describe, how_to_lift
 from gputui.model.device import Device
@@ -136,7 +136,7 @@ def _why_unbound(machine: Evidence, card: Device) -> Finding:
 
     bars, logged = system.unassigned_bars(card.id), machine.logged(r"no space for \[mem|BAR\d is 0M", card)
     if bars or logged:
-        firmware = "# In firmware, turn on Above 4G Decoding and Resizable BAR, and turn off CSM. Failing that:"
+        firmware = f"{LARGE_BARS} Failing that:"
         evidence = [f"Its BAR {bar} has no address." for bar in bars] + logged
         return finding(
             "the firmware left no address space for the card",
@@ -169,7 +169,7 @@ def _why_unbound(machine: Evidence, card: Device) -> Finding:
     if logged := machine.logged("(?i)firmware.*(failed|error)|failed to load firmware", card):
         install = packages.install("firmware") if card.vendor == "amd" else "# Install or update linux-firmware."
         return finding("its firmware did not load", logged, install, quarantine.rebuild_step(), REBOOT, proven=True)
-    if card.vendor == "nvidia" and not system.has_module(module):
+    if card.vendor == "nvidia" and system.lacks_module(module):
         return finding(
             "NVIDIA's module is not built for this kernel",
             ["No nvidia module is loaded, or listed for the running kernel."],

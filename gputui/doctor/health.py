@@ -9,7 +9,7 @@ from gputui.doctor.findings import IF_NOT_MEANT, REBOOT, Finding, steps
 from gputui.doctor.hardware import RESEAT, reset_steps
 from gputui.doctor.listing import nvidia_setting
 from gputui.model.device import Device
-from gputui.model.health import BUSY_PERCENT
+from gputui.model.health import BUSY_PERCENT, FULL_SPEED_LEVELS
 from gputui.model.problem import Code, Severity
 from gputui.model.readings import ERROR_COUNTERS
 
@@ -113,7 +113,7 @@ def _throttling(machine: Evidence, card: Device) -> Iterator[Finding]:
             f"sudo nvidia-smi -i {card.id} -pl {default_w}" if card.driver == "nvidia" else cap,
         )
         yield Finding("throttling", "warning", "Its power limit has been lowered.", evidence, fix)
-    if (level := card.performance_level) not in (None, "auto", "high", "manual", "profile_peak"):
+    if (level := card.performance_level) not in (*FULL_SPEED_LEVELS, "manual"):  # set by hand need not be low
         fix = steps(
             IF_NOT_MEANT, f"echo auto | sudo tee /sys/bus/pci/devices/{card.id}/power_dpm_force_performance_level"
         )

@@ -6,8 +6,9 @@ import shlex
 from gputui.base.text import count, listed
 from gputui.doctor import hardware, packages, system
 from gputui.doctor.evidence import Evidence
-from gputui.doctor.findings import IF_NOT_MEANT, Finding, steps
+from gputui.doctor.findings import IF_NOT_MEANT, LARGE_BARS, Finding, steps
 from gputui.model.device import Device
+from gputui.model.problem import Severity
 from gputui.runtimes import environment, level_zero, rusticl
 from gputui.sources import access, kfd, sysfs
 from gputui.sources.opencl.icd import Driver
@@ -124,11 +125,9 @@ def nvidia_setting(card: Device) -> Finding | None:
     mode = card.compute_mode or "default"
     if card.is_split:
         usable = [f"gputui run -g {part.uuid} -- PROGRAM" for part in card.parts[:1]]
-        fix = steps(*usable) or steps(
-            "# Create an instance. " + IF_NOT_MEANT[2:], f"sudo nvidia-smi -i {card.id} -mig 0"
-        )
+        fix = steps(*usable) or steps("# Create an instance.", IF_NOT_MEANT, f"sudo nvidia-smi -i {card.id} -mig 0")
         summary = "The card is split with MIG, so programs cannot use it whole."
-        evidence = f"NVML says that MIG is on, with {count(len(usable and card.parts), 'instance')}."
+        evidence = f"NVML says that MIG is on, with {count(len(card.parts), 'instance')}."
         return Finding("mig-enabled", "note" if usable else "warning", summary, evidence, fix)
     if mode == "prohibited" or (mode != "default" and card.processes):
         summary = f"Its compute mode is {mode}, so no {'' if mode == 'prohibited' else 'further '}program may use it."
@@ -214,10 +213,8 @@ def _intel_support(machine: Evidence, card: Device) -> Finding | None:
     if card.vendor != "intel":
         return None
     if said := [line for probe in machine.meant_for(card) for line in probe.alone.output if "BAR" in line]:
-        fix = "# In firmware, turn on Above 4G Decoding and Resizable BAR, and turn off CSM."
-        return Finding(
-            "no-address-space", "error", "Intel's runtime refuses a card with a small BAR.", steps(*said), fix
-        )
+        summary = "Intel's runtime refuses a card with a small BAR."
+        return Finding("no-address-space", "error", summary, steps(*said), LARGE_BARS)
     if (card.pci_id or "").startswith(level_zero.GENERATIONS_8_TO_11):
         fix = steps(
             "# Install Intel's legacy runtime (intel-opencl-icd-legacy1), or use Rusticl:",
@@ -274,12 +271,10 @@ def kernel(machine: Evidence, card: Device) -> Finding | None:
             "# Try again when it is idle.",
             "likely",
         )
+    severity: Severity = "warning" if len(failures) < len(machine.offering(card)) else "error"
+    if not has_run:
+        fix = "# Update or reinstall that OpenCL driver."
+        summary = "Its OpenCL driver cannot start a small kernel."
+        return Finding("kernel-fails", severity, summary, evidence, fix, "likely")
     fix = steps("# Remove any overclock, then test it in full:", f"gputui stress -g {card.id}")
-    elsewhere = len(failures) < len(machine.offering(card))
-    return Finding(
-        "kernel-fails",
-        "warning" if elsewhere else "error",
-        "A small kernel with known answers fails on the card.",
-        evidence,
-        fix,
-    )
+    return Finding("kernel-fails", severity, "A small kernel with known answers fails on the card.", evidence, fix)

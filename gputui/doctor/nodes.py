@@ -133,7 +133,7 @@ def _permission(nodes: list[str]) -> Finding:
             "# On the host and never in a container, if the card is not kept from users on purpose:",
             f"printf {shlex.quote(rules)} | sudo tee -a /etc/udev/rules.d/70-gpu-access.rules",
             f"sudo chgrp {shlex.quote(group)} {shlex.join(nodes)} && sudo chmod g+rw {shlex.join(nodes)}",
-            f"sudo usermod -aG {shlex.quote(group)} {shlex.quote(user) if user else '$USER'}",
+            _joining(group, user),
             afresh,
         )
         return Finding("node-permission", "error", "Only root may open the card's device node.", steps(*facts), fix)
@@ -147,7 +147,7 @@ def _permission(nodes: list[str]) -> Finding:
             steps(afresh, "# Or, for this shell:", f"newgrp {shlex.quote(group)}"),
         )
     evidence = steps(*facts, "A login at the desk is given access to such nodes; SSH logins and services are not.")
-    join = f"sudo usermod -aG {shlex.quote(group)} {shlex.quote(user) if user else '$USER'}"
+    join = _joining(group, user)
     other = f"# For a service, set SupplementaryGroups={group}; for a container, --group-add {status.st_gid}."
     return Finding(
         "node-permission",
@@ -156,3 +156,7 @@ def _permission(nodes: list[str]) -> Finding:
         evidence,
         steps(join, afresh, other),
     )
+
+
+def _joining(group: str, user: str | None) -> str:
+    return f"sudo usermod -aG {shlex.quote(group)} {shlex.quote(user) if user else '$USER'}"

@@ -101,7 +101,7 @@ class Probes:
             cards = owners(found.sightings, self.devices)
             probe.offered |= {card.id for card in cards if card}
             probe.kernels |= {card.id: why for at, why in found.kernel_failures.items() if (card := cards[at])}
-            if found.outcome == "ok" or found.checking is None:
+            if found.outcome in ("ok", "broken") or found.checking is None:  # what is broken is the probe itself
                 return
             if card := cards[found.checking]:
                 probe.culprits[card.id] = found

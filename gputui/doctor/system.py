@@ -72,11 +72,12 @@ def blacklisting_file(module: str) -> str | None:
     return next((path for path in files if pattern.search(sysfs.read_text(path, 2**16) or "")), None)
 
 
-def has_module(module: str) -> bool:
+def lacks_module(module: str) -> bool:
+    """False also where the kernel's list of modules cannot be read, as in a container."""
     if os.path.isdir(f"{sysfs.ROOT}/module/{module}"):
-        return True
+        return False
     index = sysfs.read_text(f"/lib/modules/{sysfs.read_text('/proc/sys/kernel/osrelease')}/modules.dep", 2**23)
-    return bool(re.search(rf"/{module}(-current)?(-open)?\.ko", index or ""))
+    return index is not None and not re.search(rf"/{module}(-current)?(-open)?\.ko", index)
 
 
 def secure_boot() -> bool:
@@ -102,4 +103,5 @@ def lacks_fabric_manager() -> bool:
     import psutil
 
     has_switches = bool(sysfs.entries("/proc/driver/nvidia-nvswitch/devices"))
-    return has_switches and not any(p.info["name"].startswith("nv-fabricmanage") for p in psutil.process_iter(["name"]))
+    names = (process.info["name"] or "" for process in psutil.process_iter(["name"]))
+    return has_switches and not any(name.startswith("nv-fabricmanage") for name in names)

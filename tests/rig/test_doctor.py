@@ -331,3 +331,10 @@ def test_the_bug_report_names_nobody():
     uuid = as_json("list", "--no-opencl")["devices"][0]["uuid"]
     text = gputui("doctor", "--bug-report", status=1, CUDA_VISIBLE_DEVICES=f"{uuid},nobody,{platform.node()}").stdout
     assert "'SERIAL,USER,HOST'" in text and "GTX 1070" in text
+
+
+@rig_of("rtx4090")
+def test_a_loader_that_crashes_by_itself(tmp_path):
+    source = write(tmp_path / "loader.c", "__attribute__((constructor)) void crash(void) { *(volatile int *)0 = 0; }")
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", tmp_path / "libOpenCL.so.1", source], check=True)
+    assert "loader crashes" in the_trouble("icd-crashes", (), LD_LIBRARY_PATH=str(tmp_path))["summary"]

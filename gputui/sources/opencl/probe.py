@@ -92,6 +92,6 @@ def main() -> None:
     try:
         _list(wire.first_message(Order))
         wire.send(Done())
-    except (OSError, ImportError) as error:
+    except Exception as error:  # which is no crash, and so no card's fault
         wire.send(Done(str(error)))
     os._exit(0)  # drivers also hang and crash while unloading
