@@ -47,6 +47,9 @@ def memory_health(evidence: Evidence) -> Iterator[Remark]:
     if new:
         summary = f"It had {count(new, 'uncorrected memory error')} during the check."
         yield Finding("memory-health", "reject", summary, 0, new)
+    if corrected := card.errors.growth_since(earlier.errors).get("ecc_corrected"):
+        summary = f"It corrected {count(corrected, 'memory error')} during the check."
+        yield Finding("memory-health", "warn", summary, 0, corrected)
     for problem in card.problems:
         if problem.code in MEMORY_PROBLEMS and not (new and problem.code in ("memory-failing", "past-errors")):
             yield Finding("memory-health", MEMORY_PROBLEMS[problem.code], sentence(problem.detail))
@@ -90,7 +93,7 @@ def diagnosis(evidence: Evidence) -> Iterator[Remark]:
             yield Finding(problem.code, REMEMBERED[problem.code], sentence(problem.detail) + hint)
     if card.state == "asleep":
         yield Finding("no-readings", "warn", "It is asleep, and reading it would wake it.", leaves_doubt=True)
-    elif card.state == "lost" and not diagnosed and not told:  # since the doctor saw it
+    elif card.state == "lost" and diagnosed.isdisjoint(FAULTS_OF_THE_CARD) and not told:  # since the doctor saw it
         yield Finding("gpu-lost", "reject", f"It was lost during the check: {card.problem}.")
     elif (doubt := card.fault or card.has("past-unknown")) and doubt.meaning.health == "unknown" and not diagnosed:
         yield Finding("no-readings", "warn", f"It could not be judged in full: {doubt.detail}.", leaves_doubt=True)
@@ -112,6 +115,7 @@ def stress(evidence: Evidence) -> Iterator[Remark]:
             )
         elif record.verdict == "inconclusive":
             yield Finding(record.reason or "inconclusive", "warn", summary, leaves_doubt=True)
+        yield from (Finding("remark", "note", whose + sentence(remark)) for remark in record.remarks)
         if skipped := [name for name, test in record.tests.items() if test.status in ("skipped", "not-run")]:
             yield Untested(f"the {', '.join(skipped)} test{'s' if skipped[1:] else ''}")
         yield from (

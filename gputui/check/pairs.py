@@ -48,9 +48,13 @@ def copy(
     while rest := pairs[len(done) :]:
         if time.monotonic() > ends_at:
             return done + [PeerCopy(*pair, "late", detail="the time ran out") for pair in rest]
-        with Probe(COPIER, FROM_COPIER, environment.unmasked(os.environ), wrapper) as probe:
-            probe.child.give_order(CopyOrder(driver, tuple(rest)))
-            done += _hear(probe, rest, ends_at - time.monotonic(), settings)
+        try:
+            with Probe(COPIER, FROM_COPIER, environment.unmasked(os.environ), wrapper) as probe:
+                probe.child.give_order(CopyOrder(driver, tuple(rest)))
+                for one in _hear(probe, rest, ends_at - time.monotonic(), settings):
+                    done.append(one)  # what was found outlasts a later error
+        except GputuiError as error:
+            return done + _untested(pairs[len(done) :], str(error))
     return done
 
 

@@ -16,6 +16,10 @@ from gputui.system import SYSTEM
 COPY_BYTES, TIMED_COPIES = 32 * MIB, 3
 
 
+class WrongDataError(Exception):
+    pass
+
+
 class Copier:
     def __init__(self, driver: Cuda) -> None:
         self._driver = driver
@@ -33,7 +37,7 @@ class Copier:
         planted[-1] ^= 1
         self._driver.write(buffer, planted)
         if self._wrong_words(buffer) != 1:
-            raise DriverError(f"data did not come back from {address} even without another card")
+            raise WrongDataError(f"data did not come back from {address} even without another card")
         return buffer
 
     def _timed_copy_s(self, source: Buffer, target: Buffer) -> float:
@@ -74,6 +78,8 @@ def main() -> None:
         for pair in order.pairs:
             try:
                 wire.send(copier.copy(pair))
+            except WrongDataError as error:
+                wire.send(Copied("failed", detail=str(error)))
             except (DriverError, AttributeError) as error:
                 wire.send(Copied("untested", detail=str(error)))
     os._exit(0)  # drivers also hang while unloading

@@ -25,7 +25,7 @@ class Copying(NamedTuple):
 
 
 class Copied(NamedTuple):
-    outcome: Literal["ok", "corrupt", "unreachable", "untested"]
+    outcome: Literal["ok", "corrupt", "unreachable", "failed", "untested"]
     bytes_per_s: float | None = None
     detail: str | None = None
 

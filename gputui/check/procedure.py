@@ -17,6 +17,8 @@ from gputui.doctor.findings import Report
 from gputui.masking import plan
 from gputui.masking.plan import Choice
 from gputui.model.device import Device
+from gputui.model.judgement import judged
+from gputui.model.problem import Problem
 from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
 from gputui.runtimes import level_zero
@@ -82,9 +84,8 @@ def _subjects(snapshot: Snapshot, order: Order) -> Subjects:
             raise GputuiError(f"{card.title} is no GPU")
         if busy and is_named:
             raise GputuiError(f"{card.title} {busy}; --force checks it anyway")
-        cautions = candidates.cautions(
-            card if choice.cards[1:] else replace(card, display=False)
-        )  # the only one is meant
+        is_alone = len(choice.cards) == 1  # and so it is meant, even if it drives a display
+        cautions = candidates.cautions(replace(card, display=False) if is_alone else card)
         if busy:
             why_unloaded[card.id] = f"{busy}; --force loads it anyway"
         elif cautions and not is_named:
@@ -94,9 +95,13 @@ def _subjects(snapshot: Snapshot, order: Order) -> Subjects:
     return Subjects(cards, replace(choice, cards=usable), why_unloaded, choice.remarks)
 
 
-def _latest(earlier: Device, now: Device) -> Device:
+def latest(earlier: Device, now: Device | None) -> Device:
     """A card that has gone to sleep, or whose driver is still starting, keeps its readings from before."""
-    if now.state == "lost" or now.has("no-answer") or (now.state == "ok" and now.age_s is not None):
+    if now is None:  # a device that only OpenCL knows is not looked for again
+        gone = replace(earlier, state="lost", problems=(Problem.of("gone", "it has left the PCI bus"),))
+        return judged(gone) if earlier.driver or earlier.bridges else earlier
+    is_starting = now.has("no-readings") or (now.age_s is None and not now.fault)
+    if now.state != "asleep" and not is_starting:
         return now
     problems = [problem for problem in earlier.problems if problem.code not in condition.REMEMBERED]
     return replace(earlier, problems=(*problems, *(p for p in now.problems if p.code in condition.REMEMBERED)))
@@ -205,7 +210,7 @@ class Check:
         with Monitor(self._settings, thorough=True, forced=forced) as monitor:
             patience_s = max(QUICK_PATIENCE_S, self._left_s())
             now = {device.id: device for device in monitor.settled(patience_s, [card.id for card in cards]).devices}
-        return {card.id: _latest(card, now[card.id]) for card in cards if card.id in now}
+        return {card.id: latest(card, now.get(card.id)) for card in cards}
 
     def _missing(self, report: Report) -> list[CardResult]:
         """The cards that were here last time, and have left the bus."""

@@ -9,9 +9,10 @@ from gputui.base import clock
 from gputui.base.text import sentence
 from gputui.check import wording
 from gputui.check.findings import CardResult, Figure, Result, in_words
+from gputui.check.specification import unit_of
 from gputui.stress import html, report
 from gputui.stress.html import Cell, Trace
-from gputui.stress.record import MEASURES, CardRun, rate_text
+from gputui.stress.record import MEASURES, CardRun
 
 COLOURS = ("#1c64d1", "#d9480f", "#18794e", "#8e44ad", "#b8860b", "#0e8a9a", "#c2255c", "#5b6575")
 GRAPHS = (
@@ -101,7 +102,7 @@ def _figures(cards: Sequence[CardResult]) -> str:
     for measure in ("fp64_flop_per_s", "tensor_flop_per_s", "bf16_flop_per_s", "fp8_flop_per_s", "int8_op_per_s"):
         if any(measure in own for own in rates):
             title = MEASURES[measure][0]
-            cells = (rate_text(measure, own[measure]).removeprefix(title) if measure in own else "" for own in rates)
+            cells = (in_words(own[measure], unit_of(measure)) if measure in own else "" for own in rates)
             rows.append([title[0].upper() + title[1:], "", *cells])
     return _wide(rows, ["", "Expected", *(f"GPU {wording.number(card)}" for card in cards)]) if rows else ""
 

@@ -34,11 +34,11 @@ class Cause(NamedTuple):
 
 
 class Peak(NamedTuple):
-    """What a healthy card gives for each MHz, and the clock that it should have, and had."""
+    """What a healthy card gives; and, where that follows from a clock, the one that it should have, and had."""
 
-    rate_per_mhz: float
-    due_mhz: float
-    held_mhz: float | None
+    rate: float
+    due_mhz: float | None = None
+    held_mhz: float | None = None
 
 
 def unit_of(measure: str) -> Unit:
@@ -71,7 +71,7 @@ def _fp32_peak(card: Device, variants: Sequence[Model], steady: Steady) -> Peak 
     due_mhz = max(rated_mhz, steady.core_clock_mhz or 0)
     if not (cores and due_mhz and card.vendor in HEALTHY_FP32):
         return None
-    return Peak(HEALTHY_FP32[card.vendor] * cores * 2e6, due_mhz, steady.core_clock_mhz)
+    return Peak(HEALTHY_FP32[card.vendor] * cores * 2e6 * due_mhz, due_mhz, steady.core_clock_mhz)
 
 
 def _memory_peak(card: Device, variants: Sequence[Model], steady: Steady) -> Peak | None:
@@ -87,8 +87,8 @@ def _memory_peak(card: Device, variants: Sequence[Model], steady: Steady) -> Pea
     due_mhz = held_mhz if held_mhz and held_mhz >= COMPUTE_MEMORY_CLOCK * top_mhz else top_mhz
     rated = [model.memory_bytes_per_s for model in variants]
     if card.vendor == "nvidia" and bus_bits and due_mhz:  # NVML's clock is half the data rate, for any kind of memory
-        return Peak(share * min(bus_bits / 8 * 2e6, max(rated, default=inf) / due_mhz), due_mhz, held_mhz)
-    return Peak(share * min(rated), 1, None) if rated else None
+        return Peak(share * min(bus_bits / 8 * 2e6 * due_mhz, max(rated, default=inf)), due_mhz, held_mhz)
+    return Peak(share * min(rated)) if rated else None
 
 
 def _severity(share: float, settings: Settings) -> Severity | None:
@@ -100,17 +100,17 @@ def _severity(share: float, settings: Settings) -> Severity | None:
 def _rate(evidence: Evidence, measure: str, peak: Peak, settings: Settings) -> Iterator[Remark]:
     """Judged by the upper quartile, so that a noisy host is not taken for a slow card."""
     card, steady, title = evidence.card, evidence.steady[measure], TITLES[measure]
-    due = peak.rate_per_mhz * peak.due_mhz
+    due, due_mhz, held_mhz = peak
+    clock_share = held_mhz / due_mhz if held_mhz and due_mhz else 1
     severity, cause = _severity(steady.high_rate / due, settings), cause_of_slowness(card, steady)
-    words = f"Its {title} rate is {steady.rate / due:.0%} of a healthy card's".replace("bandwidth rate", "bandwidth")
-    held_mhz = peak.held_mhz or peak.due_mhz
-    if held_mhz < LOW_CLOCK * peak.due_mhz:
-        words += f". Its clock is {in_words(held_mhz, 'MHz')} of {in_words(peak.due_mhz, 'MHz')}"
+    words = f"Its {title if measure == MEMORY else f'{title} rate'} is {steady.rate / due:.0%} of a healthy card's"
+    if held_mhz and due_mhz and clock_share < LOW_CLOCK:
+        words += f". Its clock is {in_words(held_mhz, 'MHz')} of {in_words(due_mhz, 'MHz')}"
         words += f": {cause.words}" if cause else ", and nothing that it tells explains that"
     elif cause:
         words += f": {cause.words}"
-    is_slow_at_its_clock = _severity(steady.high_rate / (peak.rate_per_mhz * held_mhz), settings) == "reject"
-    is_set_so = cause and cause.is_a_setting and not (peak.held_mhz and is_slow_at_its_clock)
+    is_slow_at_its_clock = _severity(steady.high_rate / (due * clock_share), settings) == "reject"
+    is_set_so = cause and cause.is_a_setting and not (held_mhz and is_slow_at_its_clock)
     assert evidence.record
     if severity and (doubt := _doubt(steady, evidence.record.platform or "")):
         words, severity = f"{words}. But {doubt}", "warn"

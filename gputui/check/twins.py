@@ -97,7 +97,8 @@ def _heat(evidence: Evidence, twins: Sequence[Evidence], settings: Settings) -> 
     yield (figure := Figure("temperature", twins_c, own_c, "°C", "warn" if is_hot else None))
     if is_hot and twins_c is not None:
         others = "twins" if like_c[1:] else "twin"
-        summary = f"It ran {own_c - twins_c:.0f}°C hotter than its {others} at no more power."
+        likeness = "at no more power" if record.peak_power_w else "in the same tests"
+        summary = f"It ran {own_c - twins_c:.0f}°C hotter than its {others} {likeness}."
         yield figure.as_finding("hotter-than-twins", summary)
 
 

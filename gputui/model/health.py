@@ -13,6 +13,7 @@ BUSY_PERCENT = 50
 SHUTDOWN_MARGIN_C = 5
 FAN_SHOULD_TURN_C = 70  # cooler than this, many cards stop their fans on purpose
 MANY_CORRECTED_ERRORS, MANY_REMAPS = 1000, 10
+FULL_SPEED_LEVELS = (None, "auto", "high", "profile_peak")  # of amdgpu
 LOWERED_SHARE = 0.95  # of the default power limit
 WORST_FIRST: tuple[Health, ...] = ("bad", "unknown", "warning", "ok")
 
@@ -78,7 +79,7 @@ def _heat(card: Device) -> Iterator[Problem]:
 
 
 def has_pinned_clocks(card: Device) -> bool:
-    return card.has_set_clocks or card.performance_level not in (None, "auto", "high", "profile_peak")
+    return card.has_set_clocks or card.performance_level not in FULL_SPEED_LEVELS
 
 
 def _power(card: Device) -> Iterator[Problem]:

@@ -14,7 +14,6 @@ from gputui.stress.messages import Found
 from gputui.stress.record import Ending
 
 WINDOWS_EXCEPTIONS_FROM = 0xC0000000
-LOWERED_ENOUGH_TO_SLOW = 0.9
 LEAST_SHARE, LEAST_SHARE_WITH_DISPLAY = 0.5, 0.25
 LEAST_SHARED_BYTES = 256 * MIB
 RUSTICL_FIXED_OFFER_BYTES = GIB  # what Mesa's iris offers, whatever the card has
@@ -65,8 +64,8 @@ def disturbance(card: Device, worker_pid: int | None, *, was_paused: bool) -> st
 def holding_back(card: Device) -> str | None:
     if reasons := [reason for reason in card.throttle if reason != "power"]:
         return f"it was throttled ({', '.join(reasons)})"
-    if card.power_limit_w and card.power_limit_w < LOWERED_ENOUGH_TO_SLOW * (card.power_default_limit_w or 0):
-        return f"its power limit is lowered to {card.power_limit_w:.0f} W"
+    if lowered := card.has("power-limit"):
+        return lowered.detail
     return "its clocks are set by hand" if health.has_pinned_clocks(card) else None
 
 

@@ -282,8 +282,10 @@ class CardTest:
         record, run = self.record, self._run
         if max(self._stalled_s, self._paused_s) > max(TOLERATED_STALL_S, run.duration_s / 2):
             return Ending("host", f"its worker was held up, and the card worked for only {self._worked()}")
-        if "memory" not in record.tests or run.purpose != "stress" or self._found is None:
+        covering = record.tests.keys() & {"memory", "patterns"}
+        if not covering or run.purpose != "stress" or self._found is None:
             return None
         if ending := blame.for_coverage(self.card, self._found, record.memory_tested_bytes):
-            record.tests["memory"].status = "stopped"
+            for name in covering:
+                record.tests[name].status = "stopped"
         return ending

@@ -44,7 +44,8 @@ class HeatGuard:
                 return Ending(
                     "too-hot", f"its {sensor} temperature reached {now_c:.0f}°C, and its limit is {limit_c:.0f}°C"
                 )
-        for now_c, limit_c in list(live.values())[:1]:
+        if live:
+            now_c, limit_c = next(iter(live.values()))
             self.limit_c = min(limit_c, self._max_temp_c or limit_c)
             if now_c >= self.limit_c:
                 return Ending("max-temp", f"it reached {now_c:.0f}°C, and the limit that you set is {self.limit_c:g}°C")

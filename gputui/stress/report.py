@@ -30,12 +30,12 @@ def _section(card: CardRun) -> str:
         "Peak temperature": card.peak_temperature_c and f"{card.peak_temperature_c:.0f} °C",
         "Peak power": card.peak_power_w and f"{card.peak_power_w:.0f} W",
         "Memory tested": card.memory_tested_bytes and units.size(card.memory_tested_bytes),
-        "Link under load": link and f"PCIe {link.generation} x{link.width}",
+        "Link under load": link and (f"PCIe {link.generation} x{link.width}" if link.generation else f"x{link.width}"),
         "Time at work": card.worked_s and units.duration(card.worked_s),
         "Errors found": f"{card.errors:,}",
     }
     tests = (
-        (name, test.status, ", ".join(rate_text(*rate) for rate in test.rates.items()) or test.remark or "")
+        (name, test.status, ", ".join(filter(None, [*(rate_text(*rate) for rate in test.rates.items()), test.remark])))
         for name, test in card.tests.items()
     )
     heat = Trace(card.temperatures_c, card.trace_step_s, "#d9480f")

@@ -72,7 +72,7 @@ class RunWriter:
     def close(self) -> None:
         run = self._run
         for card in run.devices:
-            if card.id in self._complaints:  # the disk may have room again
+            if card.id in self._complaints and self._speaks_for_its_card(card):  # the disk may have room again
                 self._disk.add(partial(self._keep, card))
         self.note()
         if not (is_disk_alive := self._disk.finish(DISK_PATIENCE_S)):

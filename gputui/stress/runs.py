@@ -35,7 +35,7 @@ def register(run: Run) -> None:
                 raise GputuiError(f"{min(shared)} is being tested already; `gputui stress --stop` ends that")
         for old in ids[:-KEPT_RUNS]:
             with suppress(GputuiError, OSError):
-                if not _is_going(earlier := load(old)):
+                if (earlier := load(old)).ended or (earlier.host == run.host and not _is_going(earlier)):
                     spares.remove(earlier.path)
                     earlier.path.unlink()
         run.id = max(ids, default=0) + 1
@@ -101,7 +101,7 @@ def active() -> list[Run]:
 def cut_short(runs: Sequence[Run]) -> list[tuple[list[str], str]]:
     """The cards and the story of each run that never ended, until a later run has tested those cards."""
     stories, tested = [], set[str]()
-    for run in runs:
+    for run in (run for run in runs if run.host == SYSTEM.host_name()):  # another node's cards have the same addresses
         cards = [card for card in run.devices if card.reason == "interrupted" and card.id not in tested]
         if cards and run.ended is None:
             what = "; ".join(f"GPU {card.index} ({card.id}): {card.explanation}" for card in cards)

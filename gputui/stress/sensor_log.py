@@ -1,7 +1,6 @@
 """What a card's sensors and counters say during its test, written into its record."""
 
-from collections.abc import Sequence
-
+from gputui.base.figures import highest
 from gputui.base.records import replace
 from gputui.model.device import Device
 from gputui.model.health import MANY_CORRECTED_ERRORS
@@ -16,10 +15,6 @@ DAMAGE = {
 }  # the growth that fails a card
 LONGEST_TRACE = 240
 LONGEST_REPLAY_COUNT_S = 60  # a healthy link replays now and then, which a long run must not add up
-
-
-def _highest(values: Sequence[float | None]) -> float | None:
-    return max((value for value in values if value is not None), default=None)
 
 
 class SensorLog:
@@ -62,8 +57,8 @@ class SensorLog:
     def take_readings(self, card: Device) -> None:
         record = self._record
         temperature_c, power_w = (card.main_temperature[0], card.power_w) if card.state != "stale" else (None, None)
-        record.peak_temperature_c = _highest([record.peak_temperature_c, temperature_c])
-        record.peak_power_w = _highest([record.peak_power_w, power_w])
+        record.peak_temperature_c = highest(record.peak_temperature_c, temperature_c)
+        record.peak_power_w = highest(record.peak_power_w, power_w)
         record.power_limit_w = card.power_limit_w
         if record.test == "pcie" and record.measure == "pcie_bytes_per_s" and card.link.width:
             record.link_under_load = card.link
@@ -76,9 +71,9 @@ class SensorLog:
             (record.core_clocks_mhz, clock_mhz),
             (record.fans_percent, fan_percent),
         ):
-            trace.append(_highest([trace.pop(), value]) if self._readings % readings_a_point else value)
+            trace.append(highest(trace.pop(), value) if self._readings % readings_a_point else value)
             if len(trace) > LONGEST_TRACE:
-                trace[:] = [_highest(trace[at : at + 2]) for at in range(0, len(trace), 2)]
+                trace[:] = [highest(*trace[at : at + 2]) for at in range(0, len(trace), 2)]
                 record.trace_step_s = 2 * readings_a_point * READING_S
         self._readings += 1
 

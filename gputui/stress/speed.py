@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.model import health
 from gputui.model.device import Device
-from gputui.stress.record import MEASURES, Steady
+from gputui.stress.record import Steady
 
 SLOW_SHARE = 0.5
 FEWEST_SAMPLES = 6
@@ -66,7 +66,7 @@ class Speeds:
 
     def add(self, sample: Sample) -> None:
         measure = sample.measure
-        if measure in MEASURES and measure not in NOT_COMPARED and sample.seconds >= SHORTEST_SAMPLE_S and sample.rate:
+        if measure not in NOT_COMPARED and sample.seconds >= SHORTEST_SAMPLE_S and sample.rate:
             samples = self.samples.setdefault(measure, [])
             samples.append(sample)
             del samples[KEPT_FIRST:-KEPT_LAST]

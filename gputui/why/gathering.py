@@ -3,15 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from gputui.base import units
+from gputui.base.figures import highest
 from gputui.model.availability import computing
 from gputui.model.device import Device
 from gputui.model.readings import Process
 from gputui.why.judgement import ACTIVE_CPU_PERCENT, SHARE_OF_BUSIEST
 from gputui.why.signals import Signals
-
-
-def _highest(*values: float | None) -> float | None:
-    return max((value for value in values if value is not None), default=None)
 
 
 def _far_percent(card: Device, process: Process) -> float | None:
@@ -61,13 +58,13 @@ def signals_of(card: Device, workers: Mapping[str, int], pids: Collection[int] |
         arithmetic_percent=activity.arithmetic_percent,
         memory_percent=None if is_time else activity.memory_percent,
         memory_time_percent=activity.memory_percent if is_time else None,
-        video_percent=_highest(activity.encoder_percent, activity.decoder_percent),
+        video_percent=highest(activity.encoder_percent, activity.decoder_percent),
         pcie_rx_bytes_per_s=activity.pcie_rx_bytes_per_s,
         pcie_tx_bytes_per_s=activity.pcie_tx_bytes_per_s,
         link_bytes_per_s=card.link.bytes_per_s,
         link_width=card.link.width,
         link_max_width=card.link.max_width,
-        peer_bytes_per_s=_highest(activity.peer_rx_bytes_per_s, activity.peer_tx_bytes_per_s),
+        peer_bytes_per_s=highest(activity.peer_rx_bytes_per_s, activity.peer_tx_bytes_per_s),
         power_w=card.power_w,
         power_limit_w=card.power_limit_w,
         power_default_limit_w=card.power_default_limit_w,

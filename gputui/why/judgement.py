@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from gputui.model.health import LOWERED_SHARE
 from gputui.why.signals import Signals
 
 Cause = Literal[
@@ -30,7 +31,7 @@ NO_WORK_PERCENT = 0.3  # a held card reads 0; a job that seldom gets to its card
 BUSY_PERCENT = 70  # above this, less is to be had from the pauses than from the kernels
 HALF_BUSY_PERCENT = 50  # below this, a faster card or one to itself would change little
 HELD_BACK_PERCENT = 20  # of the time; brief slowdowns cost next to nothing
-LOWERED_SHARE, AT_LIMIT_SHARE = 0.97, 0.95  # of the default limit; of the one in force
+AT_LIMIT_SHARE = 0.95  # of the power limit
 
 SOME_PROCESSES, SHARING_PROCESSES = 0.5, 1.5  # one, and two, for most of the time
 SHARE_OF_BUSIEST = 0.2  # a desktop beside a job has less than this of the job's load
@@ -239,7 +240,9 @@ def _remarks(signals: Signals, reason: Reason) -> tuple[Remark, ...]:
 
 def judge(signals: Signals) -> Judgement:
     reason = _reason(signals)
-    is_plain_to_see = CAUSES[reason] in ("idle", "throttled")
+    is_plain_to_see = CAUSES[reason] == "throttled" or (
+        reason == "idle" and (busy_percent(signals) or 0) < NO_WORK_PERCENT
+    )
     is_guess = CAUSES[reason] == "unknown" or reason == "stalls"
     is_guess |= reason == "shared" and signals.working_processes is None
     is_guess |= reason in ("held", "launches") and signals.cpu_percent is None

@@ -30,7 +30,7 @@ def _figure(name: str, known: Mapping[str, float]) -> str:
         return f"{known[name]:.0f}" + (f"/{known['power_limit_w']:.0f} W" if "power_limit_w" in known else " W")
     is_glimpse = name == "memory_time_percent" or (name.startswith("pcie") and "kernel_percent" not in known)
     text = units.rate(known[name], "B") if name.endswith("_per_s") else f"{known[name]:.0f}%"
-    return units.ESTIMATE * is_glimpse + text
+    return units.ESTIMATE + text if is_glimpse else text
 
 
 def figures(known: Mapping[str, float]) -> list[str]:
@@ -48,7 +48,8 @@ def cause_in_words(one: Explanation) -> str:
 def _energy(cards: Sequence[CardSummary]) -> str:
     if any(card.energy_j is None for card in cards):
         return "energy unknown"
-    joules, mark = sum(card.energy_j or 0 for card in cards), units.ESTIMATE * any(c.is_energy_estimated for c in cards)
+    joules = sum(card.energy_j or 0 for card in cards)
+    mark = units.ESTIMATE if any(card.is_energy_estimated for card in cards) else ""
     return f"energy {mark}{units.energy(joules)} ({joules:.0f} J)"
 
 

@@ -10,13 +10,16 @@ from html.parser import HTMLParser
 import pytest
 from support import card
 
+from gputui.base.errors import UnknownError
 from gputui.base.units import MIB
-from gputui.check import across_hosts, judgement, report
+from gputui.check import across_hosts, judgement, pairs, procedure, report
 from gputui.check.evidence import Evidence
 from gputui.check.findings import PeerCopy, Result, worst_of
+from gputui.check.peer_messages import Pair
 from gputui.doctor.findings import Finding as Diagnosis
 from gputui.model import codec
 from gputui.model.hardware import Make, MemoryHealth
+from gputui.model.problem import Problem
 from gputui.model.readings import Errors, Link
 from gputui.render import check_result, lines
 from gputui.store.config import Settings
@@ -262,3 +265,47 @@ def test_across_hosts_a_finding_is_not_repeated_and_a_setting_is_no_fault():
     assert found(pair.devices[1]).count(("slower-than-twins", "reject")) == 1
     capped = h200(fp32=0.8, power_limit_w=400, steady={"power_w": 399, "throttle": ["power"]})
     assert across([h200()], [capped])[1].verdict == "warn"
+
+
+@pytest.mark.parametrize(
+    ("facts", "verdict"),
+    [
+        (None, "reject"),
+        ({"state": "no-driver", "problems": (Problem.of("driver-mismatch", "they differ"),)}, "inconclusive"),
+        ({"state": "stale", "problems": (Problem.of("unreadable", "it failed"),)}, "inconclusive"),
+        ({"state": "stale", "problems": (Problem.of("no-readings", "its driver is starting"),)}, "accept"),
+        ({"state": "asleep"}, "accept"),
+    ],
+)
+def test_what_became_of_a_card_after_its_load_counts(facts, verdict):
+    before = h200(driver="nvidia")
+    now = procedure.latest(before.card, facts and card(0, **H200 | facts))
+    assert judged(replace(before, card=now))[0].verdict == verdict
+
+
+def test_a_fault_of_the_host_does_not_hide_that_a_card_was_lost():
+    before, other = h200(driver="nvidia"), Diagnosis("loader-missing", "error", "There is no loader.", "")
+    (result,) = judged(replace(before, card=procedure.latest(before.card, None), diagnosis=[other]))
+    assert ("gpu-lost", "reject") in found(result)
+
+
+def test_errors_that_are_corrected_under_load_warn():
+    before = h200(errors=Errors(ecc_corrected=0))
+    assert found(*judged(replace(before, card=h200(errors=Errors(ecc_corrected=900)).card))) == [
+        ("memory-health", "warn")
+    ]
+
+
+def test_the_stress_tests_remarks_are_notes():
+    (result,) = judged(h200(record={"remarks": ["an Xid may have gone unheard"]}))
+    assert (result.verdict, found(result)) == ("accept", [("remark", "note")])
+
+
+def test_a_corrupt_copy_outlasts_a_later_error(monkeypatch):
+    def hear(_, asked, *__):
+        yield PeerCopy(*asked[0], "corrupt")
+        raise UnknownError("it was killed")
+
+    monkeypatch.setattr(pairs, "_hear", hear)
+    copies = pairs.copy("nvidia", [Pair("a", "b"), Pair("b", "a")], (), 60, Settings())
+    assert [copy.outcome for copy in copies] == ["corrupt", "untested"]

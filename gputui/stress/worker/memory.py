@@ -150,6 +150,8 @@ class Patterns(_OverMemory):
         while going():
             self._round(self._rounds)
             self._rounds += 1
+        if self._rounds:
+            wire.send(MemoryCovered(self.arena().size_bytes))
         wire.send(Remark(f"a bit walked to {min(32, self._rounds)} of its 32 places"))
 
 
