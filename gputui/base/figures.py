@@ -1,6 +1,6 @@
 """Arithmetic on figures that may be unknown, or out of range."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -13,3 +13,9 @@ def highest(*values: float | None) -> float | None:
 def nearest_item(items: Sequence[T], place: int) -> T:
     """The first or the last, for a place beyond the ends."""
     return items[max(0, min(len(items) - 1, place))]
+
+
+def growth(earlier: object, now: object, counters: Iterable[str]) -> dict[str, int]:
+    """By how much each counter has grown, of those that are known both times."""
+    pairs = ((name, getattr(earlier, name), getattr(now, name)) for name in counters)
+    return {name: last - first for name, first, last in pairs if None not in (first, last) and last > first}

@@ -72,7 +72,7 @@ def _parse_s(text: str, now: datetime, direction: int, examples: str) -> float:
         if weekday and weekday[1] != WEEKDAYS[moment.weekday()]:
             raise GputuiError(f"{text[:40]!r} is unclear, since {moment:%F} is a {moment:%A}")
         return _seconds(moment)
-    except (ValueError, OverflowError, OSError, Warning):
+    except (ValueError, ArithmeticError, OSError, Warning):
         raise refusal from None
 
 

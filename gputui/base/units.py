@@ -47,7 +47,7 @@ def size(size_bytes: float) -> str:
     for unit, scale in (("TiB", 2**40), ("GiB", GIB)):
         if size_bytes >= scale:
             return f"{size_bytes / scale:.1f} {unit}"
-    return f"{size_bytes / 1024:.0f} KiB" if 0 < size_bytes < MIB else f"{size_bytes / MIB:.0f} MiB"
+    return f"{max(1, size_bytes / 1024):.0f} KiB" if 0 < size_bytes < MIB else f"{size_bytes / MIB:.0f} MiB"
 
 
 def duration(seconds: float) -> str:

@@ -38,8 +38,8 @@ def _now(arguments: Namespace, settings: Settings) -> Snapshot:
         if not arguments.json:
             output.prepare_lines(settings)  # while the cards are read
         snapshot = monitor.once()
-    for story in presence.stories(snapshot.devices):
-        output.say(story)
+    for notice in presence.notices(snapshot.devices):
+        output.say(notice)
     if os.path.exists(paths.state_dir() / "stress"):
         from gputui.stress import runs
 

@@ -56,7 +56,7 @@ class LocalControls(Controls):
         self._monitor.wants_amd_details = wanted and self._settings.opencl
 
     def absences(self, devices: Sequence[Device]) -> list[str]:
-        return presence.stories(devices)
+        return presence.notices(devices)
 
     def numbers(self, devices: Sequence[Device], *, asks_loaders: bool) -> list[Numbers]:
         from gputui.runtimes import numbering

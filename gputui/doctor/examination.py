@@ -174,7 +174,13 @@ def _climb(machine: Evidence, card: Device) -> tuple[dict[str, Rung], list[Findi
 
 
 def _from_the_past(devices: Sequence[Device]) -> Iterator[Finding]:
-    for card, day in presence.absent_since_last_time(devices):
+    absent = []
+    try:
+        absent = presence.absent_since_last_time(devices)
+    except GputuiError as error:
+        fix = "# Mend that file, or remove it."
+        yield Finding("past-unknown", "warning", "It is not known whether a card has gone.", sentence(str(error)), fix)
+    for card, day in absent:
         fix = steps(
             "# If it was taken out, unplugged or switched off:", "gputui doctor --forget", "# If not:", hardware.RESEAT
         )

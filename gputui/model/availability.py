@@ -95,6 +95,8 @@ def use_in_words(card: Device) -> str | None:
     if card.availability == "held":
         holders = [f"another job ({holder(c)})" if c.kind == "job" else holder(c) for c in card.claims]
         return f"is held by {listed(holders or ['another job'])}"
+    if card.availability == "unknown" and card.masked is None:
+        return "may be masked, since the masks cannot be read"
     if card.availability == "unknown":
         return "may be in use, since it shows no processes, load or memory"
     if card.availability != "busy":

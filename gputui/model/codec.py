@@ -97,7 +97,7 @@ def changes(old: T, new: T) -> Changes:
 
 
 def changed_fields(kind: type, data: Changes) -> dict[str, Any]:
-    """For `dataclasses.replace`."""
+    """For `records.replace`."""
     return {name: _field_decoder(kind, name)(value) for name, value in data.items()}
 
 

@@ -90,7 +90,7 @@ class Device(Readings):
 
     @property
     def fault(self) -> Problem | None:
-        """The problem that keeps its readings from coming."""
+        """The problem that keeps some or all of its readings from coming."""
         return next((problem for problem in self.problems if problem.meaning.state), None)
 
     def has(self, *codes: Code) -> Problem | None:
@@ -160,9 +160,10 @@ class Device(Readings):
 
     @property
     def memory_free_bytes(self) -> int | None:
-        if self.memory_total_bytes is None or self.memory_used_bytes is None:
+        is_told_by_host = self.memory_shared and self.memory_reserved_bytes is not None
+        if self.memory_total_bytes is None or (self.memory_used_bytes is None and not is_told_by_host):
             return None
-        return self.memory_total_bytes - self.memory_used_bytes - (self.memory_reserved_bytes or 0)
+        return self.memory_total_bytes - (self.memory_used_bytes or 0) - (self.memory_reserved_bytes or 0)
 
     @property
     def temperatures(self) -> dict[str, tuple[float | None, float | None]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from gputui.base.figures import growth
 from gputui.base.records import Record
 from gputui.model.codec import OrElse
 from gputui.model.specs import Gauge, Spec, reading
@@ -58,5 +59,4 @@ class MemoryHealth(Record):
     recovery: Recovery | None = reading(Spec("The driver asks for"))
 
     def growth_since(self, earlier: "MemoryHealth") -> dict[str, int]:
-        pairs = ((name, getattr(earlier, name), getattr(self, name)) for name in WEAR_COUNTERS)
-        return {name: now - then for name, then, now in pairs if then is not None and now is not None and now > then}
+        return growth(earlier, self, WEAR_COUNTERS)

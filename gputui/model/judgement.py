@@ -52,4 +52,5 @@ def unheard(device: Device, silent_s: float, cause: str) -> Device:
     """Old readings are no ground for calling a card well or free. What was wrong with it is not taken back."""
     age_s = round((device.age_s or 0) + silent_s)
     silent = replace(device, state="stale", age_s=age_s, processes=(), problems=(Problem.of("no-readings", cause),))
-    return judged(silent, [problem for problem in device.problems if problem.meaning.health == "bad"])
+    grave = [problem for problem in device.problems if problem.meaning.health == "bad"]
+    return judged(silent, grave, [device.reservation] if device.reservation else [])

@@ -28,7 +28,7 @@ class Meaning(NamedTuple):
     gist: str  # short enough for the table
     severity: Severity
     health: Health  # the best that a card with it can have
-    state: State | None = None  # only for a fault, which is a problem that keeps readings from coming
+    state: State | None = None  # only for a fault, which is a problem that keeps some or all readings from coming
 
 
 MEANINGS: dict[Code, Meaning] = {

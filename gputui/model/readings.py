@@ -7,6 +7,7 @@ all follow from it. A new reading goes after the others, since that is the order
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, NamedTuple
 
+from gputui.base.figures import growth
 from gputui.base.records import Record, replace
 from gputui.model.activity import Activity, Fabric
 from gputui.model.codec import PRIVATE, OrElse
@@ -60,8 +61,7 @@ class Errors(Record):
     xid_count: int | None = None  # since gputui started; tells a repeated Xid from an old one
 
     def growth_since(self, earlier: "Errors") -> dict[str, int]:
-        pairs = ((name, getattr(earlier, name), getattr(self, name)) for name in ERROR_COUNTERS)
-        return {name: now - then for name, then, now in pairs if then is not None and now is not None and now > then}
+        return growth(earlier, self, ERROR_COUNTERS)
 
     def xid_since(self, earlier: "Errors") -> int | None:
         repeated = (self.xid_count or 0) > (earlier.xid_count or 0)

@@ -44,13 +44,12 @@ class AlertCommand:
 
     def _run(self, facts: dict[str, str]) -> None:
         try:
-            process = subprocess.Popen(
+            process = SYSTEM.start_session(
                 SYSTEM.command_line(self._settings.alert_command),
                 env=os.environ | facts,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
-                start_new_session=True,
             )
             if status := process.wait(self._settings.alert_command_s):
                 self._complain(f"the alert command ended with status {status}")

@@ -1,10 +1,11 @@
 """Events from a stream of snapshots. A trouble must last before it is told, and be gone a while before it is over."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gputui.base import clock
 from gputui.base.records import replace
@@ -23,6 +24,8 @@ SEVERITIES: dict[str, Severity] = dict.fromkeys(
 )
 TOLD_AS_THEY_ARE = ("thermal-throttle", "fan-stopped", "remap-pending", "remap-failed", "reset-advised")  # problems
 AT_ONCE = ("lost", "stale", "host")  # these have waited out a deadline already
+
+Counters = TypeVar("Counters", Errors, MemoryHealth)
 
 
 class Subject(NamedTuple):
@@ -44,6 +47,11 @@ class _Condition:
     first_s: float
     last_s: float
     told: bool = False
+
+
+def _baseline(earlier: Counters, now: Counters, names: Iterable[str]) -> Counters:
+    """A counter that could not be read keeps its last value, or its growth meanwhile would never be told."""
+    return replace(now, **{name: getattr(earlier, name) for name in names if getattr(now, name) is None})
 
 
 class Alerts:
@@ -144,7 +152,7 @@ class Alerts:
 
     def _wear(self, card: Device) -> Iterator[Change]:
         if (now := card.memory_health) != (earlier := self._memory_healths.setdefault(card.id, now)):
-            self._memory_healths[card.id] = earlier if now == MemoryHealth() else now
+            self._memory_healths[card.id] = _baseline(earlier, now, WEAR_COUNTERS)
             for name, number in now.growth_since(earlier).items():
                 yield Change(card.id, "errors", "warning", f"{number:,} more {WEAR_COUNTERS[name]}")
 
@@ -152,9 +160,10 @@ class Alerts:
         """Only a new one: a failure that stood at the start is no event, even if it is read late."""
         known = self._failed_at.setdefault(card.id, now)
         verdict = card.last_stress
-        if verdict and verdict.verdict == "fail" and clock.epoch_s(verdict.time) > clock.epoch_s(known):
-            self._failed_at[card.id] = verdict.time
-            yield Change(card.id, "stress-failed", "error", f"it failed a stress test: {verdict.explanation}")
+        with suppress(ValueError):  # a time that cannot be read is not known to be new
+            if verdict and verdict.verdict == "fail" and clock.epoch_s(verdict.time) > clock.epoch_s(known):
+                self._failed_at[card.id] = verdict.time
+                yield Change(card.id, "stress-failed", "error", f"it failed a stress test: {verdict.explanation}")
 
     def _counters(self, card: Device, now_s: float) -> Iterator[Change]:
         earlier = self._errors.setdefault(card.id, card.errors)
@@ -165,11 +174,10 @@ class Alerts:
         growth = card.errors.growth_since(earlier)
         grave = "ecc_uncorrected" in growth or "pcie_uncorrectable" in growth
         quiet_s = self._settings.alert_clear_s if grave else COUNTER_QUIET_S
+        baseline = self._errors[card.id] = _baseline(earlier, card.errors, ERROR_COUNTERS)
         if growth and now_s - self._errors_told_s.get(card.id, -inf) < quiet_s:
-            self._errors[card.id] = replace(card.errors, **{name: getattr(earlier, name) for name in growth})
-            return
-        self._errors[card.id] = card.errors
-        if growth:
+            self._errors[card.id] = replace(baseline, **{name: getattr(earlier, name) for name in growth})
+        elif growth:
             self._errors_told_s[card.id] = now_s
             message = ", ".join(f"{number:,} more {ERROR_COUNTERS[name]}" for name, number in growth.items())
             yield Change(card.id, "errors", "error" if grave else "warning", message)

@@ -55,7 +55,7 @@ class OpenCLDiscovery:
 
     @property
     def notices(self) -> list[str]:
-        return [self.refusal] if self.refusal else [found.trouble for found in self.surveys if found.trouble]
+        return list(filter(None, [self.refusal, *(found.trouble for found in self.surveys)]))
 
 
 class AmdLibrary:

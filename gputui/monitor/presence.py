@@ -14,23 +14,24 @@ from gputui.system import SYSTEM
 
 def absent_since_last_time(devices: Sequence[Device]) -> list[tuple[Identity, str]]:
     """Notes the cards that are here, and returns the others, each with the day on which it was last seen."""
-    file, today, absent = card_files.last_seen(SYSTEM.host_name()), clock.timestamp()[:10], []
+    file, today = card_files.last_seen(SYSTEM.host_name()), clock.timestamp()[:10]
     on_bus = sysfs.entries(pci.devices_folder())  # without it, a card that is withheld would seem to be gone
+    absent = [
+        (card, day) for card, day in file.entries() if on_bus and not card.find(devices) and card.id not in on_bus
+    ]
     with suppress(GputuiError):  # a read-only home must not stop a listing
-        absent = [
-            (card, day) for card, day in file.entries() if on_bus and not card.find(devices) and card.id not in on_bus
-        ]
         seen = file.by_device(devices)
         if news := [d.id for d in devices if d.is_card and d.pci_address and seen.get(d.id) != today]:
             file.put(dict.fromkeys(news, today), devices)
     return absent
 
 
-def stories(devices: Sequence[Device]) -> list[str]:
-    return [
-        f"{card.name} was at {card.id} on {day}, and is gone; the doctor says more"
-        for card, day in absent_since_last_time(devices)
-    ]
+def notices(devices: Sequence[Device]) -> list[str]:
+    try:
+        absent = absent_since_last_time(devices)
+    except GputuiError as error:
+        return [f"cannot tell whether a card has gone: {error}"]
+    return [f"{card.name} was at {card.id} on {day}, and is gone; the doctor says more" for card, day in absent]
 
 
 def forget_absent(devices: Sequence[Device]) -> list[Identity]:

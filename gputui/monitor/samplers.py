@@ -72,7 +72,7 @@ class Sampler:
         return self.threads.get(int(dumped[1], 16)) if dumped else None
 
 
-class Standing:
+class RestartingSampler:
     """A sampler that is replaced when it ends: at once a few times, and then after pauses."""
 
     def __init__(self, start: Start, hidden: Sequence[Device] = ()) -> None:

@@ -24,7 +24,7 @@ from gputui.monitor.sampler.messages import (
     Started,
     Starting,
 )
-from gputui.monitor.samplers import Sampler, SamplerProcess, Standing, Start
+from gputui.monitor.samplers import RestartingSampler, Sampler, SamplerProcess, Start
 from gputui.sources import pci, quarantine
 from gputui.store.config import Settings
 
@@ -57,8 +57,8 @@ class Sampling:
         self._host_period_s = FRUGAL_HOST_PERIOD_S if depth == "frugal" else 0
         self.has_listed = self._has_opened_all = False
         self._off_limits: set[str] = set()
-        self._main = Standing(start)
-        self._fenced: Standing | None = None  # reads NVIDIA's cards while one of them is off limits
+        self._main = RestartingSampler(start)
+        self._fenced: RestartingSampler | None = None  # reads NVIDIA's cards while one of them is off limits
         self._retry: Retry | None = None
         self._processes = ProcessBook()
         self._began_at = now()
@@ -103,9 +103,9 @@ class Sampling:
                 row.orphan()
                 row.was_touched = False
         if is_new_view or must_let_go:
-            self._fenced = Standing(self._start, hidden) if hidden else None
+            self._fenced = RestartingSampler(self._start, hidden) if hidden else None
 
-    def _home(self, row: Row) -> Standing:
+    def _home(self, row: Row) -> RestartingSampler:
         return self._fenced if self._fenced and row.shares_nvml else self._main
 
     def _readable(self) -> Iterator[Row]:
@@ -181,7 +181,7 @@ class Sampling:
         now = self._now()
         match message:
             case None:
-                self._bury(sampler, now)
+                self._note_death(sampler, now)
             case Read() | Starting() | Started() if message.id in self.rows:
                 self._take_answer(sampler, self.rows[message.id], message, now)
             case HostLoad():
@@ -242,7 +242,7 @@ class Sampling:
         else:
             row.is_starting, row.delivered_at = isinstance(message, Starting), now
 
-    def _bury(self, sampler: Sampler, now: float) -> None:
+    def _note_death(self, sampler: Sampler, now: float) -> None:
         culprit = sampler.culprit()
         if self._retry and self._retry.sampler is sampler:
             self._retry = None

@@ -1,4 +1,4 @@
-"""Runs one of gputui's modules in a process of its own, where a driver may hang or crash. Nothing here waits for it."""
+"""Runs one of gputui's modules in a process of its own, where a driver may hang or crash."""
 
 import os
 import signal

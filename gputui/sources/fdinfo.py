@@ -22,6 +22,7 @@ COMPUTE_ENGINES, DRAWING_ENGINES = ("compute", "ccs"), ("gfx", "render", "rcs")
 VIDEO_ENGINES = ("enc", "enc_1", "dec", "video", "vcs")
 COMPUTE_RUNTIMES = (b"libigdrcl", b"libze_intel_gpu", b"libRusticlOpenCL", b"libMesaOpenCL")
 MAPS_PATIENCE_S = 0.05
+SHARED_SCAN_S = 0.05  # the cards of one round ask within this time, and share a scan
 _SCALES = {"KiB": 2**10, "MiB": 2**20}
 
 
@@ -70,7 +71,7 @@ class OpenNodes:
 
     def on(self, nodes: Sequence[str]) -> list[tuple[str, str]]:
         with self._lock:
-            if time.monotonic() - self._scanned_at > 0.05:
+            if time.monotonic() - self._scanned_at > SHARED_SCAN_S:
                 self._scan()
             return [(pid, fd) for pid, opened in self._descriptors.items() for fd, node in opened if node in nodes]
 
@@ -118,7 +119,7 @@ class Clients:
         clients: dict[str, Client] = {}
         by_pid: dict[int, Process] = {}
         videos: list[float] = []
-        for pid, fd in sorted(self._open_nodes.on(self._nodes), key=_only_keeps_it):
+        for pid, fd in sorted(self._open_nodes.on(self._nodes), key=_is_systemds_copy):
             client = parse(sysfs.read_text(f"{PROC}/{pid}/fdinfo/{fd}") or "")
             if client is None or client.id in clients or client.address not in (None, self._address):
                 continue  # duplicated and inherited descriptors repeat a client
@@ -157,7 +158,7 @@ class Clients:
             self._has_runtime[client_id] = any(name in maps for name in COMPUTE_RUNTIMES)
 
 
-def _only_keeps_it(descriptor: tuple[str, str]) -> bool:
+def _is_systemds_copy(descriptor: tuple[str, str]) -> bool:
     """systemd holds a copy of the compositor's descriptor, and must not be taken for its user."""
     return (sysfs.read_text(f"{PROC}/{descriptor[0]}/comm") or "") in ("systemd", "systemd-logind")
 

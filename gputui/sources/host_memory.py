@@ -6,7 +6,7 @@ from gputui.model.readings import Process, Readings
 from gputui.system import SYSTEM
 
 
-def shared(used_bytes: int, most_bytes: int | None = None) -> Readings:
+def shared(used_bytes: int | None, most_bytes: int | None = None) -> Readings:
     """What is left free is what a program can really have: the host's other needs count as reserved."""
     available_bytes, host_bytes = SYSTEM.census().host_memory_bytes()
     total_bytes = most_bytes or host_bytes
@@ -14,7 +14,7 @@ def shared(used_bytes: int, most_bytes: int | None = None) -> Readings:
         memory_shared=True,
         memory_total_bytes=total_bytes,
         memory_used_bytes=used_bytes,
-        memory_reserved_bytes=max(0, total_bytes - used_bytes - available_bytes),
+        memory_reserved_bytes=max(0, total_bytes - (used_bytes or 0) - available_bytes),
     )
 
 

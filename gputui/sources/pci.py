@@ -140,8 +140,9 @@ def drives_display(card: Card) -> bool:
     for node in sysfs.entries(f"{card.path}/drm", "card"):
         for connector in sysfs.entries(f"{card.path}/drm/{node}", f"{node}-"):
             folder = f"{card.path}/drm/{node}/{connector}"
-            if sysfs.read_text(f"{folder}/enabled") == "enabled" and "Writeback" not in connector:
-                return sysfs.read_text(f"{folder}/status") != "disconnected"
+            is_enabled = sysfs.read_text(f"{folder}/enabled") == "enabled" and "Writeback" not in connector
+            if is_enabled and sysfs.read_text(f"{folder}/status") != "disconnected":
+                return True
     return False
 
 

@@ -131,11 +131,10 @@ class Linux(Posix):
         for descriptor in (writing, *inherited):
             os.set_inheritable(descriptor, True)
         command = [*program.wrapper, sys.executable, "-I", "-S", trampoline.__file__, str(writing), *program.command]
-        with self._bound(program.cores):
-            process = subprocess.Popen(command, env=program.env, close_fds=False)
-        os.close(writing)
-        pid = os.read(reading, 20)
-        os.close(reading)
+        with open(reading, "rb", buffering=0) as told:
+            with open(writing, "wb"), self._bound(program.cores):
+                process = subprocess.Popen(command, env=program.env, close_fds=False)
+            pid = told.read(20)
         if not pid:
             process.wait()
             cause = "bubblewrap could not set up its view" if program.wrapper else "Python did not start"

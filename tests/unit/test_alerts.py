@@ -4,6 +4,7 @@ import pytest
 from support import card, snapshot
 
 from gputui.model.device import Verdict
+from gputui.model.hardware import MemoryHealth
 from gputui.model.mask import Mask
 from gputui.model.readings import Errors, Link
 from gputui.monitor.alerts import Alerts
@@ -82,3 +83,14 @@ def test_the_time_of_day_has_no_say():
 def test_only_a_new_failure_of_a_test_is_told(year, expected):
     failed = {"last_stress": Verdict("fail", "wrong-results", "3 wrong", f"{year}-01-01T00:00:00+00:00")}
     assert events([{}, failed, failed]) == expected
+
+
+def test_errors_that_came_while_a_counter_could_not_be_read_are_told():
+    assert events([{}, {"errors": Errors()}, {"errors": Errors(ecc_corrected=5)}]) == [(2, "errors")]
+    worn = [MemoryHealth(retired_pages=pages, remap_pending=False) for pages in (0, None, 2)]
+    assert events([{"memory_health": one} for one in worn]) == [(2, "errors")]
+
+
+def test_a_failure_with_an_unreadable_time_stops_no_other_alert():
+    change = {"last_stress": Verdict("fail", None, "", "last week"), "state": "lost"}
+    assert events([{}, change]) == [(1, "lost")]

@@ -7,7 +7,7 @@ import time
 
 from gputui.monitor.sampler.messages import ONLY_VARIABLE, Ask, HostLoad, Listed, ReadAhead, Recall, Served
 from gputui.monitor.sampler.poller import Poller
-from gputui.monitor.sampler.processes import Directory
+from gputui.monitor.sampler.processes import ProcessDescriber
 from gputui.process import wire
 from gputui.sources import pci
 from gputui.sources.pci import Card
@@ -70,7 +70,7 @@ def main(*, reads_ahead: bool = False) -> None:
         return [card for card in bus.scan() + elsewhere if only in (None, card.id)]
 
     _follow(cards := scan(), pollers)
-    host, directory = HostMeter(), Directory()
+    host, describer = HostMeter(), ProcessDescriber()
     if reads_ahead:
         for early in pollers.values():
             early.ask(ReadAhead(), TURN_S)
@@ -93,7 +93,7 @@ def main(*, reads_ahead: bool = False) -> None:
         wire.send(Served())
         if request.describe is not None:
             wire.hold(len(request.describe) <= FEW_PROCESSES)  # many must not hold up the readings
-            wire.send(directory.describe(request.describe))
+            wire.send(describer.describe(request.describe))
         wire.hold(False)
         if request.scan and (rounds := rounds + 1) == SETTLED_ROUND:
             SYSTEM.return_free_memory()

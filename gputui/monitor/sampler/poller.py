@@ -38,7 +38,7 @@ class Poller:
         self._ahead: tuple[Readings | None, float] = None, 0
         self._slow: Readings | None = None
         self._sent: Readings | None = None
-        self._made_of: Readings | None = None
+        self._make: Readings | None = None
         self._reads = 0
         self._sleep_delay_s: float | None = None
         self._slow_due_at = self._rest_until = self._sleepless_until = 0.0
@@ -163,8 +163,8 @@ class Poller:
         self._reads += 1
         readings = self._read(slow=thorough or now >= self._slow_due_at or self._reads % SLOW_PERIOD_READS == 0)
         if thorough:
-            self._made_of = self._made_of or Readings(make=self._reader.read_make())
-            readings = merged(readings, self._made_of)
+            self._make = self._make or Readings(make=self._reader.read_make())
+            readings = merged(readings, self._make)
         idle = not (readings.utilization_percent or readings.processes or readings.display)
         if idle and self._sleep_delay_s is not None and now > self._sleepless_until:
             self._rest_until = now + self._sleep_delay_s + SLEEP_MARGIN_S

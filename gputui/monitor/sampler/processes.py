@@ -33,7 +33,7 @@ class Measure(NamedTuple):
     helpers_cpu_percent: float | None = None
 
 
-class Directory:
+class ProcessDescriber:
     """`cmdline` blocks while its process is stuck in a driver, and so can a user lookup. So threads do those."""
 
     def __init__(self) -> None:

@@ -55,8 +55,8 @@ class Reader(base.Reader):
         if not (self.shares_memory and total and used is not None):
             return Readings(memory_used_bytes=used, memory_total_bytes=total)
         # An APU's VRAM is only what the firmware set aside. ROCm gives programs the larger of that and the GTT.
-        gtt_used, gtt_total = (sysfs.read_int(f"{self.path}/mem_info_gtt_{part}") or 0 for part in ("used", "total"))
-        if gtt_total > total:
+        gtt_used, gtt_total = (sysfs.read_int(f"{self.path}/mem_info_gtt_{part}") for part in ("used", "total"))
+        if gtt_total and gtt_total > total:
             return host_memory.shared(gtt_used, gtt_total)
         return Readings(memory_shared=True, memory_used_bytes=used, memory_total_bytes=total)
 

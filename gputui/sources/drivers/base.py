@@ -14,6 +14,7 @@ class UnreadableError(Exception):
     """The card cannot be read for now, and is opened again later."""
 
     def __init__(self, code: Code, detail: str, known: Readings | None = None) -> None:
+        self.code = code
         self.readings = merged(faulty(code, detail), known or Readings())
 
 

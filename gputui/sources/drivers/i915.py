@@ -54,24 +54,23 @@ class Reader(base.Reader):
         return replace(known, partitions=self.tiles(), details=details)
 
     def _with_memory(self, known: Readings) -> Readings:
-        held_bytes = host_memory.held_by(known.processes)
+        held_bytes = host_memory.held_by(known.processes) if self._lists_processes else None
         if self.shares_memory:
             return merged(known, host_memory.shared(held_bytes))
         total_bytes, used_bytes = self._memory or (None, 0)
-        used = used_bytes or (held_bytes if self._lists_processes else None)
-        return replace(known, memory_total_bytes=total_bytes, memory_used_bytes=used)
+        return replace(known, memory_total_bytes=total_bytes, memory_used_bytes=used_bytes or held_bytes)
 
     def read(self) -> Readings:
         known = self._with_memory(super().read())
         watts = self._rates.of("energy", known.energy_j)
-        idle_ms = self._rates.of("idle", sysfs.read_int(self._idle_file) or None)  # 0: it never idles, RC6 is off
+        idle_ms_per_s = self._rates.of("idle", sysfs.read_int(self._idle_file) or None)  # 0: it never idles, RC6 is off
         clock_mhz = sysfs.read_int(self._clock_file)
-        if idle_ms == 0 and 0 in (watts, clock_mhz):
-            idle_ms = None  # a busy card has a clock and draws power, so these counters are stuck
+        if idle_ms_per_s == 0 and 0 in (watts, clock_mhz):
+            idle_ms_per_s = None  # a busy card has a clock and draws power, so these counters are stuck
         return replace(
             known,
             power_w=round(watts, 1) if watts else None,
-            utilization_percent=None if idle_ms is None else max(0, round(100 - idle_ms / 10)),
+            utilization_percent=None if idle_ms_per_s is None else max(0, round(100 - idle_ms_per_s / 10)),
             core_clock_mhz=clock_mhz,
             throttle=tuple(
                 reason

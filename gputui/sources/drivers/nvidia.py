@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pynvml as nvml
@@ -215,7 +216,8 @@ class Reader(base.Reader):
         if (temperature_c, load, power_w) == (None, None, None) and len(unknown) >= 3:
             raise self._failure(unknown[0])  # more calls on a dead card have crashed the library
         # Version 1 counts the driver's reserve as used; nvidia-smi does not.
-        memory = self._ask("MemoryInfo", nvml.nvmlMemory_v2) or self._ask("MemoryInfo")
+        read_version_2 = partial(nvml.nvmlDeviceGetMemoryInfo, self._nvml.handle, nvml.nvmlMemory_v2)
+        memory = self._nvml.attempt("MemoryInfo_v2", read_version_2) or self._ask("MemoryInfo")
         reasons = self._ask("CurrentClocksEventReasons")
         if reasons is None:
             reasons = self._ask("CurrentClocksThrottleReasons") or 0
@@ -239,11 +241,10 @@ class Reader(base.Reader):
             processes=self._clients.read(memory and memory.used),
             processes_readable=self._clients.are_listed and not self._is_split,
         )
-        return (
-            merged(readings, host_memory.shared(host_memory.held_by(readings.processes)))
-            if self.shares_memory
-            else readings
-        )
+        if not self.shares_memory:
+            return readings
+        held_bytes = host_memory.held_by(readings.processes) if readings.processes_readable else None
+        return merged(readings, host_memory.shared(held_bytes))
 
     def read_activity(self, known: Readings, depth: Depth, *, uses_counters: bool) -> Readings:
         if self._meter is None:

@@ -36,13 +36,21 @@ def _start_failure(code: int) -> UnreadableError:
     return UnreadableError("no-nvml", f"it does not start ({nvml.NVMLError(code)})")
 
 
+def _unaddressed(index: int) -> Card:
+    return Card(f"{UNADDRESSED}{index}", None, None, "gpu", "nvidia")
+
+
 def cards_without_sysfs() -> list[Card]:
     """For Windows, WSL2, Jetson and sandboxes, where only NVML knows the cards."""
     cards = []
-    with suppress(UnreadableError, nvml.NVMLError):
+    try:
         start()
+    except UnreadableError as error:
+        # A driver that is loaded has a card. Its reader will meet the same error, and so show it.
+        return [_unaddressed(0)] if error.code == "driver-mismatch" else []
+    with suppress(nvml.NVMLError):
         for index in range(nvml.nvmlDeviceGetCount()):
-            card = Card(f"{UNADDRESSED}{index}", None, None, "gpu", "nvidia")
+            card = _unaddressed(index)
             with suppress(nvml.NVMLError):
                 bus = nvml.nvmlDeviceGetPciInfo(nvml.nvmlDeviceGetHandleByIndex(index))
                 pci_id = f"{bus.pciDeviceId & 0xFFFF:04x}:{bus.pciDeviceId >> 16:04x}"

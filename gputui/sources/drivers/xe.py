@@ -12,10 +12,12 @@ class Reader(i915.Reader):
 
     def video_percent(self, *, is_mean_wanted: bool) -> float | None:
         """Where the video engines have a `gt` of their own, its time awake shows other users' work too."""
-        idle_ms = self._rates.of("video", sysfs.read_int(f"{self.path}/tile0/gt1/gtidle/idle_residency_ms") or None)
-        if idle_ms is None or not is_mean_wanted:
+        idle_ms_per_s = self._rates.of(
+            "video", sysfs.read_int(f"{self.path}/tile0/gt1/gtidle/idle_residency_ms") or None
+        )
+        if idle_ms_per_s is None or not is_mean_wanted:
             return super().video_percent(is_mean_wanted=is_mean_wanted)
-        return rates.percent(max(0, 1000 - idle_ms), 1000)
+        return rates.percent(max(0, 1000 - idle_ms_per_s), 1000)
 
     def files(self) -> tuple[str, str, str]:
         gt = f"{self.path}/tile0/gt0"

@@ -14,6 +14,7 @@ VERSION_1_1 = 1 << 22 | 1 << 12
 APPLICATION_INFO, INSTANCE_CREATE_INFO, PROPERTIES_2 = 0, 1, 1000059001
 ID_PROPERTIES, PCI_BUS_INFO_PROPERTIES = 1000071004, 1000212000
 CPU_TYPE, UNTOUCHED = 4, 2**32 - 1
+NO_DEVICE_STATUSES = (-3, -9)  # "initialization failed" and "incompatible driver"
 HEADER_BYTES = struct.calcsize("IP")
 
 
@@ -42,10 +43,9 @@ def _list() -> Answer:
     application = ctypes.create_string_buffer(struct.pack("IPPIPII", APPLICATION_INFO, 0, 0, 0, 0, 0, VERSION_1_1))
     request = struct.pack("IPIPIPIP", INSTANCE_CREATE_INFO, 0, 0, ctypes.addressof(application), 0, 0, 0, 0)
     instance, count = ctypes.c_void_p(), ctypes.c_uint()
-    if vulkan.vkCreateInstance(request, None, ctypes.byref(instance)):
-        return Answer()  # no driver has a device
-    if vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), None):
-        return Answer()
+    status = vulkan.vkCreateInstance(request, None, ctypes.byref(instance))
+    if status := status or vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), None):
+        return Answer(trouble=None if status in NO_DEVICE_STATUSES else f"Vulkan fails (error {status})")
     handles = (ctypes.c_void_p * count.value)()
     vulkan.vkEnumeratePhysicalDevices(instance, ctypes.byref(count), handles)
     return Answer(tuple(_sighting(vulkan, handle) for handle in handles[: count.value]))
