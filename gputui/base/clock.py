@@ -26,6 +26,10 @@ def readable(stamp: str) -> str:
     return text
 
 
+def to_the_minute(stamp: str) -> str:
+    return stamp[:16].replace("T", " ")
+
+
 class AttendedClock:
     """Monotonic time for a loop that looks at it several times a second.
 

@@ -22,11 +22,11 @@ def number(card: CardResult) -> str:
     return card.id if card.index is None else str(card.index)
 
 
-def expected(figure: Figure) -> str:
+def expected(figure: Figure, ceiling: str = "up to ") -> str:
     words = in_words(figure.expected, figure.unit)
     if words and figure.name == "temperature":
         return f"twins {words}"
-    return f"up to {words}" if words and figure.name in CEILINGS else words
+    return ceiling + words if words and figure.name in CEILINGS else words
 
 
 def _shared(cards: Sequence[CardResult], items_of: Callable[[CardResult], Iterable[T]]) -> dict[T, list[CardResult]]:

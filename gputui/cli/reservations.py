@@ -110,7 +110,7 @@ def _list(arguments: Namespace, devices: Sequence[Device] = ()) -> int:
             [
                 (card.title if card else f"{one.card.name} ({one.card.id}, absent)", "bold"),
                 (one.owner, "accent"),
-                (clock.readable(one.claim.until or "")[:16], ""),
+                (clock.to_the_minute(one.claim.until or ""), ""),
                 (one.maker, "muted"),
                 (one.reason or DASH, ""),
             ]

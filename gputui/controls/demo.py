@@ -140,8 +140,8 @@ class DemoControls(Controls):
         self._jobs = self._jobs | {job.id: (replace(job, status=None, ended=None), program)}
         return job.id
 
-    def jobs(self, only: int | None = None) -> list[Job]:
-        return [self._as_now(job, program) for job, program in reversed(self._jobs.values()) if only in (None, job.id)]
+    def jobs(self, only: int | None = None) -> tuple[list[Job], list[str]]:
+        return [self._as_now(job, one) for job, one in reversed(self._jobs.values()) if only in (None, job.id)], []
 
     def _as_now(self, job: Job, program: Program) -> Job:
         if (ended_s := self._rig.ended_s.get(program.pid)) is None:

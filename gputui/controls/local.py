@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from gputui.base.errors import GputuiError
@@ -127,15 +126,17 @@ class LocalControls(Controls):
 
         return submitting.start(request).id
 
-    def jobs(self, only: int | None = None) -> list[Job]:
-        """Newest first."""
+    def jobs(self, only: int | None = None) -> tuple[list[Job], list[str]]:
+        """Newest first, and a complaint for each that cannot be read."""
         from gputui.launch import jobs
 
         if only is None:
-            return jobs.all_jobs()[0][::-1]
-        with suppress(GputuiError):
-            return [jobs.load(only)]
-        return []
+            found, complaints = jobs.all_jobs()
+            return found[::-1], complaints
+        try:
+            return [jobs.load(only)], []
+        except GputuiError as error:
+            return [], [str(error)]
 
     def output(self, job: Job) -> Output:
         from gputui.launch import jobs

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.base.errors import cause_of
@@ -32,25 +33,35 @@ class Feed:
     has_history = False  # whether this machine's history is its past
 
     def __init__(self) -> None:
-        self.failure: str | None = None  # why it last had to begin again
+        self.failure: str | None = None  # why it had to begin again, until it next has readings
         self.closed = threading.Event()
 
     def caption(self) -> str:
         """For the title bar, where the readings are not live and real."""
         return ""
 
-    def start(self, deliver: Callable[[Update], None]) -> None:
-        self.deliver = deliver
-        threads.start("a feed", self._keep_running)
+    def start(self, take: Callable[[Update], None], complain: Callable[[str], None] | None = None) -> None:
+        """`complain` hears of each new cause of failure."""
+        self._take = take
+        threads.start("a feed", partial(self._keep_running, complain))
 
-    def _keep_running(self) -> None:
+    def deliver(self, update: Update) -> None:
+        if not update.snapshot.is_connecting:
+            self.failure = None
+        self._take(update)
+
+    def _keep_running(self, complain: Callable[[str], None] | None) -> None:
+        told = None
         while not self.closed.is_set():
             try:
                 self.run()
             except Exception as error:
-                if cause_of(error) != self.failure:
-                    log.write("a feed failed", error)
                 self.failure = cause_of(error)
+                if self.failure != told:
+                    told = self.failure
+                    log.write("a feed failed", error)
+                    if complain:
+                        complain(f"The readings have stopped: {told}")
                 self.closed.wait(RESTART_PAUSE_S)
 
     def run(self) -> None:

@@ -7,7 +7,7 @@ from math import inf
 from gputui.base import clock
 from gputui.base.errors import GputuiError
 from gputui.feeds.feed import Update
-from gputui.feeds.recording import Frame
+from gputui.feeds.recording import Frame, always
 from gputui.feeds.replay import ReplayFeed
 from gputui.history import curves
 from gputui.history.archive import MOST_SHOWN_EVENTS, Archive, Period
@@ -45,7 +45,7 @@ class Past:
     def at_time(self, time_s: float) -> Frame:
         return self.before(round(1000 * time_s) + 1) or self.first
 
-    def next_event(self, after: Frame, before: float = inf, abandoned: Callable[[], bool] = bool) -> Frame | None:
+    def next_event(self, after: Frame, before: float = inf, is_wanted: Callable[[], bool] = always) -> Frame | None:
         events = self.archive.events(Period(after.end, int(min(before - 1, Period().end_ms))))
         event = next((event for event in events if event.host == self.host), None)
         found = self.at_or_after(time_ms(event.time)) if event else None
@@ -64,8 +64,7 @@ class PastFeed(ReplayFeed):
         self._remark, self.interval_s = "last before a gap," if past.is_in_a_gap else "", TIERS[0].step_ms / 1000
 
     def caption(self) -> str:
-        pace = " ".join(filter(None, [self._remark, "paused" if self.paused else f"x{self.speed:g}"]))
-        return f"PAST {clock.readable(self._frame.snapshot.time)} {pace}"
+        return f"PAST {clock.readable(self._frame.snapshot.time)} {self._pace()}"
 
     def _show(self, frame: Frame, *, jumped: bool = False, has_skipped: bool = False) -> None:
         """After any leap the graphs are read anew, since old snapshots are minutes apart."""

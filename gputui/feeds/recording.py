@@ -30,6 +30,10 @@ class Frame(NamedTuple):
         return clock.epoch_s(self.snapshot.time)
 
 
+def always() -> bool:
+    return True
+
+
 class Playable(Protocol):
     """Frames in order. A frame's `end` is the position from which the next is found."""
 
@@ -40,7 +44,7 @@ class Playable(Protocol):
     def at_or_after(self, offset: int) -> Frame | None: ...
     def before(self, offset: int) -> Frame | None: ...
     def at_time(self, time_s: float) -> Frame: ...
-    def next_event(self, after: Frame, before: float = inf, abandoned: Callable[[], bool] = bool) -> Frame | None: ...
+    def next_event(self, after: Frame, before: float = inf, is_wanted: Callable[[], bool] = always) -> Frame | None: ...
     def close(self) -> None: ...
 
 
@@ -50,13 +54,13 @@ class Recording:
             if path.exists() and not path.is_file():
                 raise GputuiError(f"{path} is not a plain file; save the recording to one first")
             self._file = path.open("rb")
+            start, self._size = self._file.read(2), path.stat().st_size
         except OSError as error:
             raise GputuiError(f"cannot read {path}: {error.strerror}") from None
-        if (start := self._file.read(2)) == GZIP_START:
+        if start == GZIP_START:
             raise GputuiError(f"{path} is compressed with gzip, and a replay must seek in it; unpack it with gunzip")
         if start in (BOM_UTF16_LE, BOM_UTF16_BE):
             raise GputuiError(f"{path} is UTF-16, as PowerShell's > saves it; convert it to UTF-8")
-        self._size = path.stat().st_size
         self._complaint = "it is empty"
         self.damaged: set[int] = set()  # where the unreadable lines that have been met begin
         first = self.at_or_after(0)
@@ -123,11 +127,11 @@ class Recording:
                 high = middle
         return best
 
-    def next_event(self, after: Frame, before: float = inf, abandoned: Callable[[], bool] = bool) -> Frame | None:
+    def next_event(self, after: Frame, before: float = inf, is_wanted: Callable[[], bool] = always) -> Frame | None:
         """Lines are searched as bytes, since decoding a day of them would take minutes."""
         states = [device.state.encode() for device in after.snapshot.devices]
         for start, line in self._lines(after.end):
-            if start >= before or abandoned():
+            if start >= before or not is_wanted():
                 break
             if (_HAS_EVENTS.search(line) or _STATES.findall(line) != states) and (frame := self._frame(start, line)):
                 return frame

@@ -1,6 +1,7 @@
 """Another machine's snapshots, from `gputui watch` run there through the system's ssh."""
 
 import queue
+import threading
 import time
 from collections import Counter
 from collections.abc import Generator, Sequence
@@ -30,10 +31,10 @@ class RemoteFeed(Feed):
         self.host, self._settings = host, settings
         self._flags = [*flags, *([] if settings.opencl else ["--no-opencl"])]
         self._command = settings.remote_command
-        self._alerts = Alerts(settings)
+        self._alerts, self._alerts_lock = Alerts(settings), threading.Lock()
         self._last = Snapshot(host=host, time=clock.timestamp(), devices=())
         self._connection: Connection | None = None
-        self._heard_at = self._good_at = time.monotonic()
+        self._silent_from = self._good_at = time.monotonic()
 
     def dashboard_command(self) -> list[str]:
         return [
@@ -61,7 +62,12 @@ class RemoteFeed(Feed):
         snapshot = aged(
             replace(self._last, time=clock.timestamp()), time.monotonic() - self._good_at, printable(reason)
         )
-        self.deliver(Update(self, self._alerts.annotate(snapshot)))
+        self._deliver_with_alerts(snapshot)
+
+    def _deliver_with_alerts(self, snapshot: Snapshot) -> None:
+        with self._alerts_lock:  # silence is reported from another thread
+            snapshot = self._alerts.annotate(snapshot)
+        self.deliver(Update(self, snapshot))
 
     def _follow(self) -> str | None:
         """Reads one connection to its end, and says why it ended. None: try again at once."""
@@ -70,7 +76,7 @@ class RemoteFeed(Feed):
             connection = self._connection = Connection(self.host, f"{self._command} {ssh.quoted(words)}")
         except OSError as error:
             return f"cannot run ssh: {error.strerror}"
-        self._heard_at, patience_s = time.monotonic() + CONNECT_S, 0
+        self._silent_from, patience_s = time.monotonic() + CONNECT_S, 0
         try:
             threads.start("watching ssh", partial(self._mind_silence, connection), lambda _: connection.hang_up())
             reason = None if self.closed.is_set() else self._read(connection)
@@ -86,7 +92,7 @@ class RemoteFeed(Feed):
         return reason or f"down: {connection.complaint or 'the connection ended'}"
 
     def _read(self, connection: Connection) -> str | None:
-        stray_lines, stray = 0, None
+        stray_lines, stray, has_had_snapshot = 0, None, False
         while line := connection.stdout.readline(LONGEST_LINE_BYTES):
             if len(line) == LONGEST_LINE_BYTES:
                 return "garbage: it sent a line of over 4 MiB"
@@ -105,15 +111,15 @@ class RemoteFeed(Feed):
             self._last = replace(snapshot, host=self.host, time=clock.timestamp(), notices=snapshot.notices[:10])
             if time.monotonic() - self._good_at < self._settings.interval_s / 4:
                 self.closed.wait(self._settings.interval_s / 4)  # a flood must not take the dashboard's time
-            stray_lines, stray, connection.complaint = 0, None, ""
-            self._heard_at = self._good_at = time.monotonic()
-            self.deliver(Update(self, self._alerts.annotate(self._last)))
-        return stray and f"garbage: {stray}" if self._good_at < self._heard_at else None
+            stray_lines, has_had_snapshot, connection.complaint = 0, True, ""
+            self._silent_from = self._good_at = time.monotonic()
+            self._deliver_with_alerts(self._last)
+        return f"garbage: {stray}" if stray and not has_had_snapshot else None
 
     def _mind_silence(self, connection: Connection) -> None:
         slow_s = self._settings.stale_after_s
         while not self.closed.wait(1) and connection.is_open:
-            if (silent_s := time.monotonic() - self._heard_at) > slow_s + 2 * CONNECT_S:
+            if (silent_s := time.monotonic() - self._silent_from) > slow_s + 2 * CONNECT_S:
                 connection.complaint = connection.complaint or "it has stopped answering"
                 connection.hang_up()
             elif silent_s > slow_s:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from gputui.base import clock, units
+from gputui.base.figures import nearest_item
 from gputui.base.text import count
 from gputui.feeds.feed import Feed, Update
 from gputui.feeds.recording import Frame, Playable
@@ -31,16 +32,19 @@ class ReplayFeed(Feed):
     def caption(self) -> str:
         start_s, end_s = self._recording.first.time_s, self._recording.last.time_s
         position = f"{units.duration(max(0, self._frame.time_s - start_s))}/{units.duration(max(0, end_s - start_s))}"
-        pace = " ".join(filter(None, [self._remark, "paused" if self.paused else f"x{self.speed:g}"]))
         skipped = f", {count(len(damaged), 'damaged line')} skipped" if (damaged := self._recording.damaged) else ""
-        return f"REPLAY {clock.readable(self._frame.snapshot.time)} {position} {pace}{skipped}"
+        return f"REPLAY {clock.readable(self._frame.snapshot.time)} {position} {self._pace()}{skipped}"
+
+    def _pace(self) -> str:
+        return " ".join(filter(None, [self._remark, "paused" if self.paused else f"x{self.speed:g}"]))
 
     def run(self) -> None:
         self._show(self._frame)
         while not self.closed.is_set():
             following = None if self.paused else self._recording.at_or_after(self._frame.end)
             if following is None and not self.paused:
-                self.paused, self._remark = True, "end"
+                is_last = self._frame.start >= self._recording.last.start
+                self.paused, self._remark = True, "end" if is_last else "damaged from here,"
                 self._show(self._frame)
             wait_s = min(LONGEST_GAP_S, following.time_s - self._frame.time_s) / self.speed if following else None
             began_at = time.monotonic()
@@ -78,7 +82,7 @@ class ReplayFeed(Feed):
         self._commands.put(lambda: self._show(self._frame))
 
     def change_speed(self, steps: int) -> None:
-        self.speed = SPEEDS[max(0, min(len(SPEEDS) - 1, SPEEDS.index(self.speed) + steps))]
+        self.speed = nearest_item(SPEEDS, SPEEDS.index(self.speed) + steps)
         self._commands.put(lambda: self._show(self._frame))
 
     def step(self, direction: int) -> None:
@@ -110,7 +114,7 @@ class ReplayFeed(Feed):
         def command() -> None:
             self._remark = "searching"
             self._show(self._frame)
-            found = self._recording.next_event(self._frame, abandoned=lambda: not self._commands.empty())
+            found = self._recording.next_event(self._frame, is_wanted=self._commands.empty)
             self._remark = "" if found or not self._commands.empty() else "no later event"
             self._show(found or self._frame, jumped=found is not None)
 

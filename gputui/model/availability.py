@@ -81,7 +81,7 @@ def holder(claim: Claim) -> str:
 
 
 def reservation_term(claim: Claim) -> str:
-    return f"until {clock.readable(claim.until or '')[:16]}" + (f" ({claim.reason})" if claim.reason else "")
+    return f"until {clock.to_the_minute(claim.until or '')}" + (f" ({claim.reason})" if claim.reason else "")
 
 
 def reservation_in_words(claim: Claim) -> str:

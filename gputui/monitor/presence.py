@@ -16,9 +16,8 @@ def absent_since_last_time(devices: Sequence[Device]) -> list[tuple[Identity, st
     """Notes the cards that are here, and returns the others, each with the day on which it was last seen."""
     file, today = card_files.last_seen(SYSTEM.host_name()), clock.timestamp()[:10]
     on_bus = sysfs.entries(pci.devices_folder())  # without it, a card that is withheld would seem to be gone
-    absent = [
-        (card, day) for card, day in file.entries() if on_bus and not card.find(devices) and card.id not in on_bus
-    ]
+    earlier = file.entries() if on_bus else []
+    absent = [(card, day) for card, day in earlier if not card.find(devices) and card.id not in on_bus]
     with suppress(GputuiError):  # a read-only home must not stop a listing
         seen = file.by_device(devices)
         if news := [d.id for d in devices if d.is_card and d.pci_address and seen.get(d.id) != today]:

@@ -117,8 +117,7 @@ def _one(card: CardResult, width: int) -> list[Line]:
 
 def _side_by_side(figures: Sequence[Figure]) -> list[Line]:
     rows = [
-        [(figure.name, ""), (wording.expected(figure).replace("up to ", "≤"), "muted"), _measured(figure)]
-        for figure in figures
+        [(figure.name, ""), (wording.expected(figure, ceiling="≤"), "muted"), _measured(figure)] for figure in figures
     ]
     return aligned(["", "EXPECTED", "MEASURED"], rows) if rows else []
 

@@ -32,7 +32,8 @@ def _names(row: "Row", by: str, *, has_hosts: bool) -> list[Span]:
     host = [(clipped(row.host or DASH, NAME_WIDTH), "accent")]
     if by == "host":
         return host
-    return host * has_hosts + [
+    return [
+        *(host if has_hosts else []),
         (f"{row.index} {words.short_name(row.name, NAME_WIDTH)}", "bold"),
         (row.id or "", "muted"),
     ]
@@ -42,7 +43,7 @@ def usage_lines(usage: "Usage", width: int) -> list[Line]:
     from gputui.history.usage import Row, total
 
     percent = f"{usage.covered_percent:.0f}" if 1 <= usage.covered_percent <= 99 else f"{usage.covered_percent:.4g}"
-    period = f"From {clock.readable(usage.since)[:16]} to {clock.readable(usage.until)[:16]}"
+    period = f"From {clock.to_the_minute(usage.since)} to {clock.to_the_minute(usage.until)}"
     head = wrapped(f"{period}, of which {percent} % was recorded.", width, "muted")
     if not usage.rows:
         return head

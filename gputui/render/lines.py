@@ -67,11 +67,12 @@ def wrapped(text: str, width: int, style: str = "", lead: Span = ("", "")) -> li
     import textwrap
 
     indent = width_of(lead[0])
-    parts = [
-        part
-        for line in text.split("\n")
-        for part in textwrap.wrap(printable(line), max(8, width - indent), break_on_hyphens=False)
-    ]
+    room = max(8, width - indent)
+    parts = [part for line in text.split("\n") for part in textwrap.wrap(printable(line), room, break_on_hyphens=False)]
+    if any(width_of(part) > room for part in parts):  # textwrap takes every character for one cell
+        from rich.cells import chop_cells
+
+        parts = [piece for part in parts for piece in chop_cells(part, room)]
     return [[(" " * indent, "") if at else lead, (part, style)] for at, part in enumerate(parts or [""])]
 
 

@@ -23,5 +23,5 @@ def spark(values: Sequence[float], width: int, high: float, style: str) -> Line:
     cells, shown = [0] * width, values[-2 * width :]
     for column, value in enumerate(shown, 2 * width - len(shown)):
         if value == value:
-            cells[column // 2] |= BRAILLE_ROWS[3 - min(3, round(3 * value / high))][column % 2]
+            cells[column // 2] |= BRAILLE_ROWS[3 - max(0, min(3, round(3 * value / high)))][column % 2]
     return [("".join(chr(BRAILLE + dots) if dots else " " for dots in cells), style)]

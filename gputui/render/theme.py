@@ -1,6 +1,7 @@
 """Themes: TOML files that give a colour to each role."""
 
 import glob
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +42,7 @@ def load(name: str) -> Theme:
     """By name, or the path of a file."""
     found = available()
     if name.lower().endswith(".toml"):
-        return _read(Path(name).expanduser())
+        return _read(Path(os.path.expanduser(name)))
     if path := found.get(name) or found.get(name.lower().replace("colour", "color")):
         return _read(path)
     raise GputuiError(f"{name!r}: {no_such(name, list(found), 'theme')}")

@@ -77,6 +77,9 @@ class Background:
             self._remark("Still at it: the disk is slow, or another gputui holds a lock.")
         return await result
 
+    async def finish_disk_work(self) -> None:
+        await self.on_disk(lambda: None)
+
     @property
     def has_unsaved_work(self) -> bool:
         return self._disk is not None and not self._disk.is_idle

@@ -24,7 +24,7 @@ def _notices(update: Update) -> list[str]:
     fall = next(falls, None) if update.feed.is_live else None
     notices = [update.trouble] if update.trouble else []
     if fall and time.time() - clock.epoch_s(fall.time) < FALL_TOLD_S:
-        notices.append(f"at {clock.readable(fall.time)[:16]} {fall.message}; e tells more")
+        notices.append(f"at {clock.to_the_minute(fall.time)} {fall.message}; e tells more")
     return notices
 
 

@@ -10,7 +10,7 @@ class Key(NamedTuple):
     help: str
     label: str = ""  # in the key bar
     bar: str = "overview"  # the pages whose key bar shows it; * is all but the overview
-    mode: str | None = None  # "act": it changes something; "here": the cards are this machine's; "replay"; "hosts"
+    mode: str | None = None  # it is offered only while `State.modes` has this
     owner: str = "page"  # whose bindings have it: "app", any "page", any "list", or one page by its name
     names: tuple[str, ...] = ()  # in the palette, for each of two keys
 

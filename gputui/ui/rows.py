@@ -69,7 +69,9 @@ CARD_SORTS |= {
     "work": _highest("activity.compute_percent"),
     "label": Sort(lambda device: _folded(device.label)),
     "address": Sort(lambda device: device.id),
-    "fan": Sort(lambda device: device.fan_percent or device.fan_rpm, is_highest_first=True),
+    "fan": Sort(
+        lambda device: device.fan_rpm if device.fan_percent is None else device.fan_percent, is_highest_first=True
+    ),
     "link": Sort(lambda device: device.link.width and (device.link.width, device.link.generation or 0), True),
 }
 PROCESS_SORTS = {
@@ -103,17 +105,17 @@ def _text(facts: Iterable[object]) -> str:
     return " ".join([str(fact) for fact in facts if fact]).casefold()
 
 
-def _card_text(device: Device, host: str | None, wanted: str) -> str:
-    uuid = device.uuid if len(wanted) >= SHORTEST_UUID_PART else None
+def _card_text(device: Device, host: str | None) -> str:
     holders = (claim.user for claim in device.claims)
     states = device.state, device.availability, words.state(device)[0]
-    return _text([device.name, device.id, device.label, device.vendor, *states, uuid, host, *holders])
+    return _text([device.name, device.id, device.label, device.vendor, *states, host, *holders])
 
 
 def _matching(device: Device, host: str | None, wanted: str) -> Sequence[Process] | None:
     """The processes that have the words which the card itself lacks. None if neither it nor any of them matches."""
-    own = _card_text(device, host, wanted)
-    if not (missing := [word for word in wanted.casefold().split() if word not in own]):
+    own, uuid = _card_text(device, host), _text([device.uuid])
+    missing = [word for word in wanted.casefold().split() if word not in own]
+    if not (missing := [word for word in missing if len(word) < SHORTEST_UUID_PART or word not in uuid]):
         return device.processes
 
     def matches(one: Process) -> bool:

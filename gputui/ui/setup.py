@@ -27,6 +27,7 @@ class Setup:
         self.palette = self._first_palette()
         self.controls = _controls(feeds[0])
         is_here = self.controls is not None
+        # "here": the cards are this machine's; "act": the keys may change them; "history": this machine's is theirs.
         modes = {"here": is_here, "act": is_here and not settings.readonly, "hosts": len(feeds) > 1}
         modes["history"] = feeds[0].has_history
         self.modes = frozenset(mode for mode, is_on in (modes | {"replay": not feeds[0].is_live}).items() if is_on)

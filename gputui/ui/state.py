@@ -93,6 +93,7 @@ class Work(NamedTuple):
     notices: Sequence[str] = ()
     launched: int | None = None  # the job that the overview shows
     jobs: Sequence[Job] = ()
+    unread_jobs: Sequence[str] = ()  # why each could not be read
     standings: Mapping[int, Standing] = {}
     output: Output = Output()
     numbers: Mapping[str, Numbers] | None = None
@@ -136,8 +137,9 @@ class State:
 
     @cached_property
     def process_place(self) -> int:
-        wanted = self.view.process
-        return next((at for at, row in enumerate(self.processes) if row.key == wanted), 0) if wanted else 0
+        if (wanted := self.view.process) is None:
+            return 0
+        return next((at for at, row in enumerate(self.processes) if row.key == wanted), 0)
 
     @property
     def current_process(self) -> ProcessRow | None:

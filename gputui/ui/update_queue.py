@@ -35,7 +35,8 @@ class UpdateQueue:
         self._diversion: Callable[[Update], None] | None = None
         self._lock = threading.Lock()
         for host, feed in enumerate(feeds):
-            feed.start(partial(self._deliver, host))
+            # A live feed's failure shows as its readings age.
+            feed.start(partial(self._deliver, host), None if feed.is_live else lambda text: self.complain(text))
 
     def _deliver(self, host: int, update: Update) -> None:
         if self._alert_command:  # from the feed's own thread, so that no alert waits for a stalled terminal
@@ -70,5 +71,9 @@ def _as_one(older: Update, newer: Update) -> Update:
     """Old readings may go, but not what happened."""
     events = (*older.snapshot.events, *newer.snapshot.events)[-KEPT_EVENTS:]
     return newer._replace(
-        snapshot=replace(newer.snapshot, events=events), past_events=newer.past_events or older.past_events
+        snapshot=replace(newer.snapshot, events=events),
+        lead_in=older.lead_in if newer.lead_in is None else newer.lead_in,
+        earlier=older.earlier if newer.earlier is None and newer.lead_in is None else newer.earlier,
+        past_events=newer.past_events or older.past_events,
+        trouble=newer.trouble or older.trouble,
     )

@@ -10,6 +10,7 @@ import pytest
 from support import AMD, GPUTUI, NVIDIA, as_json, gputui, rig, rig_of, set_nvml, write
 
 from gputui.sources import access, distribution
+from gputui.store import card_files
 
 IMPATIENT = {"GPUTUI_TIMEOUTS_PROBE": "8"}
 UNLISTED_RADEON = {"model": "fiji", "fault": "unlisted"}
@@ -338,3 +339,11 @@ def test_a_loader_that_crashes_by_itself(tmp_path):
     source = write(tmp_path / "loader.c", "__attribute__((constructor)) void crash(void) { *(volatile int *)0 = 0; }")
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", tmp_path / "libOpenCL.so.1", source], check=True)
     assert "loader crashes" in the_trouble("icd-crashes", (), LD_LIBRARY_PATH=str(tmp_path))["summary"]
+
+
+@rig_of("rtx4090")
+def test_a_damaged_list_of_seen_cards_is_told_of():
+    gputui("list")
+    write(card_files.last_seen(platform.node()).path, "{")
+    assert "cannot tell whether a card has gone" in gputui("list").stderr
+    assert [finding["code"] for finding in troubles()] == ["past-unknown"]

@@ -125,6 +125,13 @@ def test_a_version_mismatch_gives_both_versions():
     assert "570.86.10, library 580.178.04; reboot" in gputui("list").stdout
 
 
+@rig_of("rtx4090", nvidia_module="570.86.10")
+def test_a_version_mismatch_is_not_taken_for_no_card_where_there_is_no_sysfs():
+    for folder in ("/sys/bus/pci", "/sys/class"):
+        shutil.rmtree(folder)
+    assert "library 580.178.04; reboot" in gputui("list", "--no-opencl").stdout
+
+
 @rig_of({"model": "fiji", "files": {"hwmon/temp1_input": "", "hwmon/power1_average": "", "product_name": "\x01\x02"}})
 def test_empty_sensors_are_unknown_and_a_garbled_name_is_skipped():
     row = devices()[NVIDIA]

@@ -8,6 +8,7 @@ from support.pilot import piloted
 from gputui.feeds.feed import Feed, Update
 from gputui.feeds.recording import Recording
 from gputui.feeds.replay import ReplayFeed
+from gputui.launch import jobs
 from gputui.model.snapshot import Event
 from gputui.render import theme
 from gputui.store import config
@@ -234,3 +235,25 @@ class Dying(Feed):
 async def test_the_screen_ages_the_readings_of_a_dead_feed(user):
     await user.sees("the readings have stopped: out of memory")
     assert "stale" in user.text and " ok " not in user.text
+
+
+def with_a_damaged_middle(_):
+    path = recording(write(config.config_file().with_name("damaged.jsonl"), ""), [snapshot(card())])
+    path.write_text(path.read_text() + "junk\n" * 200 + path.read_text())
+    return ReplayFeed(Recording(path))
+
+
+@piloted(with_a_damaged_middle)
+async def test_a_replay_does_not_call_damage_its_end(user):
+    await user.sees("damaged from here")
+
+
+@rig_of("rtx4090")
+@piloted(opencl=False)
+async def test_a_job_that_cannot_be_read_is_not_taken_for_none(user):
+    gputui("run", "-g", 0, "--detach", "--", "true")
+    gputui("jobs", "wait", 1)
+    write(jobs.folder() / "1.json", "{")
+    await user.press("J")
+    await user.sees("1.json|cannot be read")
+    assert "None yet" not in user.text

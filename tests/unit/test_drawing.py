@@ -12,10 +12,11 @@ from gputui.feeds.feed import Feed, Update
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
 from gputui.render import theme
-from gputui.render.lines import fitted, line_width
+from gputui.render.lines import fitted, line_width, wrapped
 from gputui.render.painter import Painter
 from gputui.render.palette import Palette
 from gputui.store.preferences import Order, Preferences
+from gputui.ui import rows
 from gputui.ui.drawing import cards, details, graphs, overview, processes
 from gputui.ui.start import first_frame
 from gputui.ui.state import Fleet, State, View, Work
@@ -166,3 +167,15 @@ def test_sending_only_the_changes_gives_the_same_screen(ascii, erases):
         pyte.Stream(fresh := pyte.Screen(120, 40)).feed(painted(Painter(), lines))
         assert cells(live) == cells(fresh) and painted(painter, lines) == ""
         assert codes.isascii() or not ascii
+
+
+def test_wide_characters_are_wrapped_by_their_cells():
+    text = "学習" * 30
+    lines = wrapped(text, 20)
+    assert max(map(line_width, lines)) == 20 and "".join(line[1][0] for line in lines) == text
+
+
+def test_a_short_word_of_a_filter_is_not_sought_in_uuids():
+    one = snapshot(card(name="RTX 4090", uuid="GPU-a1005eed-0000"))
+    found = [bool(rows.cards([one], wanted, Order("index"), False)) for wanted in ("rtx a100", "rtx a1005e")]
+    assert found == [False, True]

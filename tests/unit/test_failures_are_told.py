@@ -56,9 +56,26 @@ def test_a_feed_that_fails_begins_again(monkeypatch):
     assert feed.closed.wait(30) and feed.failure == "planted"
 
 
+def test_a_failure_is_told_once_and_forgotten_when_readings_come_again(monkeypatch):
+    class Recovering(Feed):
+        tries = 0
+
+        def run(self):
+            self.tries += 1
+            if self.tries < 4:
+                fail()
+            self.deliver(Update(self, snapshot()))
+            self.close()
+
+    monkeypatch.setattr("gputui.feeds.feed.RESTART_PAUSE_S", 0)
+    complaints = []
+    (feed := Recovering()).start(print, complaints.append)
+    assert feed.closed.wait(30) and (feed.failure, complaints) == (None, ["The readings have stopped: planted"])
+
+
 def test_events_outlast_the_snapshots_that_nobody_collected():
     class Burst(Feed):
-        def start(self, deliver):
+        def start(self, deliver, _):
             for number in range(100):
                 deliver(Update(self, snapshot(events=(Event("", "rig", None, "xid", "error", str(number)),))))
 

@@ -12,9 +12,8 @@ class Reader(i915.Reader):
 
     def video_percent(self, *, is_mean_wanted: bool) -> float | None:
         """Where the video engines have a `gt` of their own, its time awake shows other users' work too."""
-        idle_ms_per_s = self._rates.of(
-            "video", sysfs.read_int(f"{self.path}/tile0/gt1/gtidle/idle_residency_ms") or None
-        )
+        idle_ms = sysfs.read_int(f"{self.path}/tile0/gt1/gtidle/idle_residency_ms")
+        idle_ms_per_s = self._rates.of("video", idle_ms or None)
         if idle_ms_per_s is None or not is_mean_wanted:
             return super().video_percent(is_mean_wanted=is_mean_wanted)
         return rates.percent(max(0, 1000 - idle_ms_per_s), 1000)

@@ -60,18 +60,20 @@ async def go_to(app: Dashboard, at_s: float) -> None:
     except NoHistoryError:
         raise GputuiError(NO_HISTORY) from None
 
+    fleet = Fleet.of(1, feed.interval_s)
+
     def show(update: Update) -> None:
+        nonlocal fleet
         if app.past_feed is feed:
-            is_first = shown[0].snapshots[0] is None
-            shown[0] = shown[0].after(0, update)._replace(event_count=app.view.seen_events)
-            app.past = shown[0]
+            is_first = fleet.snapshots[0] is None
+            app.past = fleet = fleet.after(0, update)._replace(event_count=app.view.seen_events)
             if is_first and app.page_name in ("usage", "jobs", "stress", "check", "doctor"):
                 app.turn_to("overview")
 
     if app.past_feed:
         app.past_feed.close()
-    app.past_feed, shown = feed, [Fleet.of(1, feed.interval_s)]
-    feed.start(lambda update: app.background.soon(partial(show, update)))
+    app.past_feed, soon = feed, app.background.soon
+    feed.start(lambda update: soon(partial(show, update)), lambda text: soon(partial(app.complain, text)))
 
 
 def go_to_now(app: Dashboard) -> None:
@@ -80,7 +82,9 @@ def go_to_now(app: Dashboard) -> None:
     app.past_feed = app.past = None
 
 
-async def read_usage(app: Dashboard, days: int, by: "By") -> None:
+async def read_usage(app: Dashboard, days: int, by: "By") -> "Usage | str":
+    """Or why there is none."""
+
     def read() -> "Usage | str":
         from gputui.history import usage
         from gputui.history.archive import Archive, NoHistoryError
@@ -90,8 +94,7 @@ async def read_usage(app: Dashboard, days: int, by: "By") -> None:
         except GputuiError as error:
             return NO_HISTORY if isinstance(error, NoHistoryError) else sentence(str(error))
 
-    used = await app.background.on_disk(read) if "history" in app.state.modes else NOT_HERE
-    app.work = app.work._replace(usage=used)
+    return await app.background.in_thread(read) if "history" in app.state.modes else NOT_HERE
 
 
 async def record(app: Dashboard) -> None:

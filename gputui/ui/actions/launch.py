@@ -98,7 +98,8 @@ async def ask(app: Dashboard) -> None:
         if app.screen is dialog and not dialog.text:
             dialog.dismiss()
         raise
-    commands = (shlex.join(job.request.command) for job in await app.background.on_disk(controls.jobs))
+    earlier, _ = await app.background.on_disk(controls.jobs)
+    commands = (shlex.join(job.request.command) for job in earlier)
     dialog.history = [command for command in dict.fromkeys(commands) if printable(command) == command]
 
     def previews() -> dict[bool, list[Paragraph]]:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from gputui.base import units
+from gputui.base.errors import GputuiError
 from gputui.base.text import listed
 from gputui.stress import candidates
 from gputui.ui.actions import targets
@@ -11,16 +12,18 @@ from gputui.ui.dialogs.question import Answer, Paragraph, Question
 
 
 async def toggle(app: Dashboard) -> None:
-    controls, cards, stops_all = app.controls(), targets.cards(app), app.page_name == "stress"
-    ids = {card.id for card in cards}
-    await app.background.on_disk(lambda: None)  # an earlier press may still be starting one
+    controls, stops_all = app.controls(), app.page_name in ("stress", "check")
+    ids = {row.device.id for row in app.state.targets if row.device and not row.host}
+    await app.background.finish_disk_work()  # an earlier press may still be starting one
     going = [run for run in app.work.runs if not run.verdict]
     if stopping := [run for run in going if stops_all or any(c.id in ids and not c.verdict for c in run.devices)]:
         for run in stopping:
             controls.stop_stress(run)
         app.say("Stopping the stress test.", "warning")
         return
-    choice = await targets.choice(app, cards)
+    if app.page_name == "check" and app.work.check_progress:
+        raise GputuiError("The check has no load running at this moment.")
+    choice = await targets.choice(app, targets.cards(app))
 
     async def start(*, force: bool) -> None:
         run = await app.background.on_disk(partial(controls.start_stress, choice, force=force))

@@ -40,8 +40,8 @@ def title_bar(state: State, page: str, width: int) -> Drawn:
     left += (" ", ""), *joined(parts)
     watts = [card.power_w for card in cards if card.power_w is not None and card.state == "ok"]
     right: list[Line] = [[(f"{sum(watts):,.0f}", ""), (" W", "muted")]] if len(watts) > 1 else []
-    if first.memory_total_bytes and len(fleet.snapshots) == 1:
-        used = f"{(first.memory_used_bytes or 0) / units.GIB:.0f}/{first.memory_total_bytes / units.GIB:.0f}G"
+    if first.memory_total_bytes and first.memory_used_bytes is not None and len(fleet.snapshots) == 1:
+        used = f"{first.memory_used_bytes / units.GIB:.0f}/{first.memory_total_bytes / units.GIB:.0f}G"
         right.append([("CPU ", "muted"), (words.number(first.cpu_percent, "%").rjust(3), "")])
         right.append([("RAM ", "muted"), (used, "")])
     right.append([(first.time[11:16], "muted")])

@@ -5,7 +5,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.render import columns, table
 from gputui.render.columns import Column, Subject
 from gputui.render.lines import Line, fitted, highlighted, joined, optional, window, wrapped
-from gputui.ui.drawing.drawn import Drawn, header, header_spots, row_spot
+from gputui.ui.drawing.drawn import Drawn, header, header_spots, row_spot, scroll_position
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
 from gputui.ui.state import State
 
@@ -41,9 +41,9 @@ def _notices(state: State, width: int) -> list[Line]:
         return wrapped(fleet.failure, width, "critical") if fleet.failure else [[("Looking for GPUs…", "muted")]]
     if state.view.filter and not state.cards:
         return [[("Nothing matches the filter; Esc clears it.", "muted")]]
-    texts = [*state.work.cut_short, *state.work.notices, *local.notices]
+    texts = [*local.notices, *state.work.cut_short, *state.work.notices]  # the present comes first
     if local.notices and "here" in state.modes:
-        texts[-1] += ". Press d"
+        texts[len(local.notices) - 1] += ". Press d"
     if local.unreachable and local.unreachable not in local.notices:
         texts.insert(0, local.unreachable)
     lines = [line for text in texts for line in _notice(text, width, 1 + 2 // len(texts))]
@@ -115,7 +115,7 @@ def draw(state: State, width: int, height: int, *, has_focus: bool = True) -> Dr
     return Drawn(
         lines + notices,
         title,
-        f"↑↓ {shown.start + 1}-{shown.stop} of {len(rows)}" if len(rows) > room else "",
+        scroll_position(shown, len(rows)),
         lambda: [
             *header_spots(titles, CARD_SORTS),
             *(row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1)),

@@ -76,7 +76,7 @@ def _of_activity(graph: str, card: Device, window: Callable[[str], Window]) -> l
         most = max(map(_highest, windows.values()))
         high, label = next((4e7 * 2**step for step in range(20) if 4e7 * 2**step >= most), most), words.short_rate
     curves = {name: Curve(windows[name], 0, high, style, label) for name, style in zip(now, STYLES, strict=False)}
-    marks = {name: units.ESTIMATE * (ACTIVITY_SERIES[name] in card.activity.estimated) for name in shown}
+    marks = {name: units.ESTIMATE if ACTIVITY_SERIES[name] in card.activity.estimated else "" for name in shown}
     return [Named(curves[n], n, DASH if (value := now[n]) is None else marks[n] + label(value)) for n in shown]
 
 

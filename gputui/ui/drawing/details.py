@@ -61,7 +61,7 @@ def _standing(device: Device, width: int) -> list[Line]:
         [("Health ", "muted"), (device.health, HEALTH_STYLES[device.health])],
         optional(device.state != "ok", device.state, "bold"),
         [(f"held by {holders}" if holders else device.availability, "bold")],
-        [] if words.is_free(device) else words.use(device)[bool(holders) :],  # a holder has been named
+        [] if words.is_free(device) else words.use(device)[1 if holders else 0 :],  # a holder has been named
         optional(device.label, f"labelled {device.label}", "accent"),
     ]
     remarks = [(sentence(problem.detail), words.SEVERITY_STYLES[problem.severity]) for problem in device.problems]
@@ -93,7 +93,8 @@ def _readings(device: Device) -> Facts:
         if spec.limit_of and getattr(device, name):
             texts[spec.limit_of] += f", limit {words.reading(device, name)}"
     facts: Facts = {SPECS[name].title: text for name, text in texts.items()}
-    return facts | {"Throttling": ", ".join(device.throttle) or "none"}
+    is_known = device.state == "ok" and device.core_clock_mhz is not None
+    return facts | {"Throttling": ", ".join(device.throttle) or ("none" if is_known else DASH)}
 
 
 def _activity(device: Device) -> Facts:

@@ -44,3 +44,8 @@ def header_spots(cells: Sequence[tuple[str, str]], sorts: Mapping[str, Sort]) ->
         if (sorted_by := key.split()[0]) in sorts:  # a bar sorts as its figure does
             yield Spot(range(1), range(start, start + len(title)), f"sort_by({sorted_by!r})")
         start += len(title)
+
+
+def scroll_position(shown: slice, length: int) -> str:
+    """For the foot of a table that does not fit."""
+    return f"↑↓ {shown.start + 1:,}-{shown.stop:,} of {length:,}" if shown.stop - shown.start < length else ""

@@ -116,7 +116,7 @@ def of_one_card(
     first = Tile(of_card(chosen, card, track, range_s, named=named))
     rest = [Tile(of_card(name, card, track, range_s, named=False, pace=SIDE_PACE)) for name in others]
     if not track.has_worked(range_s) and named:
-        return [[first, *rest[: width >= 3 * NARROWEST]]]
+        return [[first, *rest[:1]] if width >= 3 * NARROWEST else [first]]
     if height >= 14:
         return [[first], rest[: max(1, width // 38)]]
     return [[first._replace(weight=2), *rest[: min(2, max(0, width // NARROWEST - 2))]]]

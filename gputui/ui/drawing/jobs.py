@@ -2,12 +2,14 @@
 
 import shlex
 
-from gputui.base.text import printable
+from gputui.base.text import count, printable
 from gputui.launch.job_list import NO_RUNNER
 from gputui.render.job_table import job_state, job_table, totals
-from gputui.render.lines import clipped, highlighted, window
-from gputui.ui.drawing.drawn import Drawn, row_spot
+from gputui.render.lines import clipped, highlighted, window, wrapped
+from gputui.ui.drawing.drawn import Drawn, row_spot, scroll_position
 from gputui.ui.state import State
+
+NO_JOBS = "None yet. x launches one."
 
 
 def launched(state: State, width: int, height: int) -> Drawn:
@@ -24,8 +26,9 @@ def output(state: State, _: int) -> Drawn:
 
 
 def table(state: State, width: int, height: int) -> Drawn:
-    if not (jobs := state.work.jobs):
-        return Drawn([[("None yet. x launches one.", "muted")]], "Jobs")
+    jobs, unread = state.work.jobs, state.work.unread_jobs
+    if not jobs:
+        return Drawn(wrapped(unread[0], width, "warning") if unread else [[(NO_JOBS, "muted")]], "Jobs")
     shown = window(len(jobs), state.job_place, max(1, height - 1))
     top, *rows = job_table(jobs[shown], state.work.standings)
     places = range(shown.start, shown.start + len(rows))
@@ -36,7 +39,9 @@ def table(state: State, width: int, height: int) -> Drawn:
             highlighted([(mark, "accent"), *row], width) if at == state.job_place else [(mark, "accent"), *row]
         )
     title = "".join(text for text, _ in totals(jobs))
-    foot = f"↑↓ {shown.start + 1}-{shown.stop} of {len(jobs)}" if len(jobs) > len(rows) else ""
+    foot = scroll_position(shown, len(jobs))
+    if unread:
+        foot = f"{count(len(unread), 'job')} cannot be read; `gputui jobs` says why"
     if any(standing.waits_for == NO_RUNNER for standing in state.work.standings.values()):
         foot = "the runner was killed; r on a waiting job goes on"
     spots = [row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1)]

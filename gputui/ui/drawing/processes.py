@@ -11,7 +11,7 @@ from gputui.model.readings import Process
 from gputui.render import words
 from gputui.render.fitting import by_choice
 from gputui.render.lines import DASH, Line, Span, clipped, highlighted, line_width, width_of, window, wrapped
-from gputui.ui.drawing.drawn import Drawn, header, header_spots, row_spot
+from gputui.ui.drawing.drawn import Drawn, header, header_spots, row_spot, scroll_position
 from gputui.ui.rows import PROCESS_SORTS, ProcessRow
 from gputui.ui.state import State
 
@@ -134,14 +134,19 @@ def plain(state: State, rows: Sequence[ProcessRow], width: int) -> list[Line]:
     return _table(state, rows, width)[0]
 
 
+def _why_none(state: State) -> str:
+    if state.view.filter:
+        return "None matches the filter."
+    is_blind = any(row.snapshot.unreachable or (row.device and row.device.state == "stale") for row in state.cards)
+    return "None is known, but not all cards answer." if is_blind else "None is on these cards."
+
+
 def draw(state: State, width: int, height: int, *, has_focus: bool, keeps_room: bool = False) -> Drawn:
     """A command that its row cuts follows in whole where there is room, which `keeps_room` sees to."""
     rows, cursor = state.processes, state.process_place
     title = "Processes by user" if state.preferences.groups_by_user else "Processes"
     if not rows:
-        return Drawn(
-            [[("None matches the filter." if state.view.filter else "None is on these cards.", "muted")]], title
-        )
+        return Drawn([[(_why_none(state), "muted")]], title)
     room = max(1, height - 1 - (min(MOST_COMMAND_LINES, height // 5) + 1 if keeps_room and height > 9 else 0))
     shown = window(len(rows), cursor, room)
     lines, titles = _table(state, rows[shown], width)
@@ -155,7 +160,7 @@ def draw(state: State, width: int, height: int, *, has_focus: bool, keeps_room: 
     return Drawn(
         lines,
         title,
-        f"↑↓ {shown.start + 1:,}-{shown.stop:,} of {len(rows):,}" if len(rows) > room else "",
+        scroll_position(shown, len(rows)),
         lambda: [
             *header_spots(titles, PROCESS_SORTS),
             *(row_spot(line, f"move_to({at})") for line, at in enumerate(places, 1)),

@@ -18,7 +18,7 @@ MOST_PAST_RUNS = 3
 GRAPH_HEIGHT = 9
 
 
-def progress(state: State, width: int, _: int = 0) -> Drawn:
+def progress(state: State, width: int) -> Drawn:
     going = next((run for run in state.work.runs if not run.verdict), None)
     facts = [units.duration(going.duration_s), *(["detached"] if going.detached else [])] if going else []
     lines = [line for run in state.work.runs for card in run.devices for line in summary(card, width)]

@@ -81,11 +81,6 @@ class CardActions(Screen[None]):
 
         self.app.background.perform(history.record(self.app))
 
-    def action_now(self) -> None:
-        from gputui.ui.actions import history
-
-        history.go_to_now(self.app)
-
     @property
     def _replay(self) -> "ReplayFeed":
         from gputui.feeds.replay import ReplayFeed

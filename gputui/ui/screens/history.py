@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 
+from gputui.base.figures import nearest_item
 from gputui.ui.actions import history as actions
 from gputui.ui.drawing import history
 from gputui.ui.screens.page import Page
@@ -22,7 +23,7 @@ class EventLog(Sheet):
 
     def put_cursor(self, place: int) -> None:
         if events := self.app.state.fleet.events:
-            self.app.view = self.app.view._replace(event=events[-1 - max(0, min(len(events) - 1, place))])
+            self.app.view = self.app.view._replace(event=nearest_item(events[::-1], place))
             self.call_after_refresh(self._show_cursor)
 
     def _show_cursor(self) -> None:
@@ -72,12 +73,17 @@ class Usage(Page):
         self._read()
 
     def _read(self) -> None:
-        self.app.background.perform(actions.read_usage(self.app, self._days, self._by))
+        self.app.background.perform(self._show(self._days, self._by))
+
+    async def _show(self, days: int, by: "By") -> None:
+        usage = await actions.read_usage(self.app, days, by)
+        if (days, by) == (self._days, self._by):  # a later key's answer may have come first
+            self.app.work = self.app.work._replace(usage=usage)
 
     def action_group(self) -> None:
         self._by = "gpu" if self._by == "user" else "user"
         self._read()
 
     def action_zoom(self, step: int) -> None:
-        self._days = PERIODS_DAYS[max(0, min(len(PERIODS_DAYS) - 1, PERIODS_DAYS.index(self._days) + step))]
+        self._days = nearest_item(PERIODS_DAYS, PERIODS_DAYS.index(self._days) + step)
         self._read()

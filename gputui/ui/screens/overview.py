@@ -73,7 +73,9 @@ class Overview(Page):
         if view.filter or view.selected:
             self.app.view = view._replace(filter="", selected=frozenset())
         elif self.app.past_feed:
-            self.action_now()
+            from gputui.ui.actions import history
+
+            history.go_to_now(self.app)
         else:
             self.app.work = work._replace(runs=[run for run in work.runs if not run.verdict], launched=None)
             self._cards.focus()

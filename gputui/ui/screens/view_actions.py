@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from textual.screen import Screen
 
+from gputui.base.figures import nearest_item
 from gputui.base.records import replace
 from gputui.render import theme
 from gputui.ui.arrangements import CARDS, Arrangement, following
@@ -28,7 +29,7 @@ class ViewActions(Screen[None]):
 
     def action_move_to_card(self, place: int) -> None:
         if rows := self.app.state.cards:
-            self.app.view = self.app.view._replace(card=rows[max(0, min(len(rows) - 1, place))].key)
+            self.app.view = self.app.view._replace(card=nearest_item(rows, place).key)
 
     def action_filter(self) -> None:
         from gputui.ui.dialogs.filter import Filter
@@ -60,7 +61,7 @@ class ViewActions(Screen[None]):
         state, ranges_s = self.app.state, graphs.RANGES_S
         tracks = [state.fleet.histories[row.host].track(row.device.id) for row in state.cards if row.device]
         at = ranges_s.index(graphs.range_of(state, tracks)) + step
-        self.app.preferences = replace(state.preferences, range_s=ranges_s[max(0, min(len(ranges_s) - 1, at))])
+        self.app.preferences = replace(state.preferences, range_s=nearest_item(ranges_s, at))
 
     def action_show_all(self) -> None:
         self.app.view = self.app.view._replace(shows_consoles=not self.app.view.shows_consoles)
