@@ -194,4 +194,5 @@ def _why_unbound(machine: Evidence, card: Device) -> Finding:
         logged,
         f"sudo modprobe {module}",
         f"sudo dmesg | grep -i -e {module} -e {card.id}",
+        *(["# If modprobe finds no such module:", packages.build_nvidia_module()] if card.vendor == "nvidia" else []),
     )

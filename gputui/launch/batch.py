@@ -46,8 +46,6 @@ def read(name: str, say: Callable[[str], None]) -> list[tuple[Verbatim, ...]]:
     data, title = _content(name), "the batch" if name == "-" else name
     if len(data) > LARGEST_BYTES:
         raise GputuiError(f"{title} is larger than {units.size(LARGEST_BYTES)}; submit it in parts")
-    if b"\0" in data[:4]:  # as in UTF-16, where every line would be bad
-        raise GputuiError(f"{title} is not UTF-8 text; save it as UTF-8")
     lines = re.split(r"\r\n|\r|\n", data.decode("utf-8-sig", "surrogateescape"))
     numbered = [(at, line.strip()) for at, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")]
     if not 0 < len(numbered) <= MOST_JOBS:
