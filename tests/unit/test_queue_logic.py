@@ -172,7 +172,7 @@ def test_what_a_shell_would_act_on_gets_a_warning_unless_it_is_quoted(tmp_path, 
         ("echo –lr 1", "utf-8", "long dash"),
         ("echo a \\", "utf-8", "next line"),
         ("cd /tmp && ls", "utf-8", "sh -c"),
-        ("echo a", "utf-16", "save it as UTF-8"),
+        ("echo a", "utf-16", "line 1: it is not UTF-8"),
     ],
 )
 def test_a_line_that_would_not_do_what_it_seems_to(tmp_path, line, encoding, complaint):
