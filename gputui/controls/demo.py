@@ -11,7 +11,7 @@ from gputui.base.records import replace
 from gputui.base.text import printable
 from gputui.check.findings import Result
 from gputui.controls import demo_stress
-from gputui.controls.base import Controls, Output, QuarantinePlan, Sight
+from gputui.controls.base import Controls, Output, Preview, QuarantinePlan
 from gputui.controls.demo_stress import DURATION_S, SimulatedRun
 from gputui.doctor.findings import LAYERS, Finding, Ladder, Report, Rung
 from gputui.feeds.demo import cards as demo_cards
@@ -106,15 +106,15 @@ class DemoControls(Controls):
         now = self._rig.snapshot(self._rig.elapsed_s())
         return plan.choose(now, ",".join(card.id for card in cards), {}, mask_hint="; m unmasks it")
 
-    def sight(self, choice: Choice, *, isolate: bool) -> Sight:
+    def preview(self, choice: Choice, *, isolate: bool) -> Preview:
         ranks = {vendor: [str(_rank(card)) for card in choice.cards if card.vendor == vendor] for vendor in VARIABLES}
         variables = {name: ",".join(ranks[vendor]) for vendor, name in VARIABLES.items()}
-        return Sight(
+        return Preview(
             variables, ["This is the demo, so the program is only simulated."], choice.fenced(isolate=isolate), []
         )
 
     def settings_line(self, choice: Choice) -> str:
-        return " ".join(f"{name}={value}" for name, value in self.sight(choice, isolate=False).variables.items())
+        return " ".join(f"{name}={value}" for name, value in self.preview(choice, isolate=False).variables.items())
 
     def _start(self, cards: Sequence[Device], command: str, load: float, claim: Claim) -> Program:
         pid, origin, now_s = next(self._pids), Origin("systemd", "gputui.scope"), self._rig.elapsed_s()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
 from gputui.base.text import printable
-from gputui.controls.base import Controls, Output, QuarantinePlan, Sight
+from gputui.controls.base import Controls, Output, Preview, QuarantinePlan
 from gputui.model.device import Device
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
@@ -110,11 +110,11 @@ class LocalControls(Controls):
         gpus = ",".join(card.id for card in cards)
         return plan.choose(replace(snapshot, devices=tuple(devices)), gpus, os.environ, mask_hint="; m unmasks it")
 
-    def sight(self, choice: Choice, *, isolate: bool) -> Sight:
+    def preview(self, choice: Choice, *, isolate: bool) -> Preview:
         fenced = choice.fenced(isolate=isolate)
         variables = choice.named_by(None, os.environ, fenced).variables(os.environ, fenced)
         warnings = [*choice.warnings(), *filter(None, [SYSTEM.detachment().warning])]
-        return Sight(variables, warnings, fenced, list(choice.for_vulkan(os.environ, fenced).reachable))
+        return Preview(variables, warnings, fenced, list(choice.for_vulkan(os.environ, fenced).reachable))
 
     def settings_line(self, choice: Choice) -> str:
         from gputui.masking import shells

@@ -20,7 +20,7 @@ from gputui.sources.process_tree import Descendants
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 from gputui.why.gathering import at_work
-from gputui.why.summary import Account, Summary
+from gputui.why.summary import JobTally, Summary
 
 VERIFYING_S, SUMMING_S, GUARDING_S = 0.1, 0.5, 1.0  # between readings
 LAST_READING_S = 2
@@ -39,8 +39,8 @@ class Watcher:
         cards = self._monitor.settled(only=None if request.verify else chosen).cards
         self._began_at = self._ended_at = time.monotonic()
         self._uses = {card.id: CardUse.before(card) for card in cards}
-        self._accounts = {
-            card.id: Account(card, self._began_at) for card in cards if request.summary and card.id in chosen
+        self._tallies = {
+            card.id: JobTally(card, self._began_at) for card in cards if request.summary and card.id in chosen
         }
         self._chosen = {card.id: card for card in cards if card.id in chosen}
         self.sickened: list[Device] = []  # those of its cards whose health became bad while it ran
@@ -69,8 +69,8 @@ class Watcher:
                 break
             self._take(snapshot)
         for card in self._monitor.fresh().cards if self._wants_last_reading else ():
-            if card.id in self._accounts:
-                self._accounts[card.id].add_energy(card, time.monotonic())
+            if card.id in self._tallies:
+                self._tallies[card.id].add_energy(card, time.monotonic())
             if card.health == "bad" and card.id in self._chosen and self._chosen[card.id].health != "bad":
                 self.sickened.append(card)
 
@@ -80,8 +80,8 @@ class Watcher:
         for card in snapshot.cards:
             if card.id in self._uses:
                 self._uses[card.id].take(card, self._tree.pids)
-            if card.id in self._accounts:
-                self._accounts[card.id].add(card, time.monotonic(), workers, self._tree.pids)
+            if card.id in self._tallies:
+                self._tallies[card.id].add(card, time.monotonic(), workers, self._tree.pids)
 
     def finish(self) -> None:
         self._has_ended, self._ended_at = True, time.monotonic()
@@ -99,5 +99,5 @@ class Watcher:
         return {id: use.word for id, use in self._uses.items()}
 
     def summary(self) -> Summary:
-        cards = tuple(account.summary() for account in self._accounts.values())
+        cards = tuple(tally.summary() for tally in self._tallies.values())
         return Summary(round(self._ended_at - self._began_at, 2), cards)

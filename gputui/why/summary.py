@@ -32,7 +32,7 @@ class Summary(Record):
     devices: tuple[CardSummary, ...]
 
 
-class Account:
+class JobTally:
     """Of one card, from the reading before the job to the one after it."""
 
     def __init__(self, card: Device, now_s: float) -> None:

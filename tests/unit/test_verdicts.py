@@ -7,9 +7,11 @@ import pytest
 from support import NVIDIA, Clock, card
 
 from gputui.base.clock import AttendedClock
+from gputui.base.errors import GputuiError
 from gputui.base.units import GIB, MIB
-from gputui.model.readings import Errors
+from gputui.model.readings import Errors, Partition
 from gputui.store import config
+from gputui.stress import run_writer
 from gputui.stress.card_test import CardTest
 from gputui.stress.messages import Ended, Found, Hello, Measured, MemoryCovered, Stage, Turn, Unproved
 from gputui.stress.record import CardRun, Ending, Run
@@ -129,8 +131,9 @@ def test_a_prohibited_compute_mode_is_no_failure():
         ({"vendor": "intel", "memory_total_bytes": None}, ("rusticl", GIB, False), 870 * MIB, "inconclusive"),
     ],
 )
-def test_a_pass_needs_enough_of_the_memory(facts, offer, tested_bytes, verdict):
-    bench = Bench("memory", offer, **facts).seconds(2)
+@pytest.mark.parametrize("name", ["memory", "patterns"])
+def test_a_pass_needs_enough_of_the_memory(name, facts, offer, tested_bytes, verdict):
+    bench = Bench(name, offer, **facts).seconds(2)
     bench.test.hear(MemoryCovered(tested_bytes))
     assert bench.outcome[0] == verdict
 
@@ -186,3 +189,22 @@ def test_a_kernel_that_has_only_been_compiled_fails_no_card(mishap, verdict):
         mishap(bench)
         verdicts.append(bench.outcome[0])
     assert verdicts == [verdict, "fail"]
+
+
+def test_one_partitions_pass_is_not_kept_in_place_of_anothers_failure(monkeypatch):
+    kept = []
+
+    def keep_verdict(_id, _devices, verdict, _passed):
+        kept.append(verdict.verdict)
+        if len(kept) == 1:
+            raise GputuiError("the disk is full")
+
+    monkeypatch.setattr(run_writer.past, "keep_verdict", keep_verdict)
+    monkeypatch.setattr(run_writer, "tell_starter", lambda _: None)
+    split = card(is_split=True, partitions=tuple(Partition(uuid, uuid, "mig") for uuid in "ab"))
+    records = [CardRun(NVIDIA, 0, partition=uuid, verdict=verdict) for uuid, verdict in (("a", "fail"), ("b", "pass"))]
+    writer = run_writer.RunWriter(Run(1, "rig", "", 10, devices=records), [split])
+    writer.note()
+    assert writer._disk.finish(30)
+    writer.close()
+    assert kept == ["fail", "fail"]

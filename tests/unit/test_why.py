@@ -23,7 +23,7 @@ from gputui.why.gathering import at_work, signals_of
 from gputui.why.judgement import CAUSES, Reason, Remark, judge
 from gputui.why.recent import Recent
 from gputui.why.signals import Signals, Tally
-from gputui.why.summary import Account, Summary
+from gputui.why.summary import JobTally, Summary
 
 with Path(__file__).with_name("h200_signals.csv").open() as file:
     WORKLOADS = {row["workload"]: row for row in csv.DictReader(file)}
@@ -208,24 +208,24 @@ def test_the_steady_judgement_outlasts_a_pause_and_follows_a_change():
 
 @pytest.mark.parametrize("has_counter", [True, False])
 def test_a_summary_names_the_longest_cause_and_sums_the_energy(has_counter):
-    joules, account = 5000, Account(card(energy_j=5000 if has_counter else None), 0)
+    joules, tally = 5000, JobTally(card(energy_j=5000 if has_counter else None), 0)
     for second, name in enumerate([None] * 30 + [ON_THE_HOST] * 6 + [PRODUCTS] * 12, 1):
         one = (
             running(name, process={"memory_bytes": second * 2**30}) if name else card(utilization_percent=0, power_w=80)
         )
         joules += one.power_w
-        account.add(card(**vars(one) | {"energy_j": joules if has_counter else None}), second, {}, {100})
-    summary = account.summary()
+        tally.add(card(**vars(one) | {"energy_j": joules if has_counter else None}), second, {}, {100})
+    summary = tally.summary()
     assert (summary.explanation.cause, summary.cause_percent) == ("compute-bound", 25)
     assert (summary.peak_memory_bytes, summary.energy_j) == (48 * 2**30, joules - 5000)
     assert ("energy ~" in "\n".join(report.summary_lines(Summary(48, (summary,))))) != has_counter
 
 
 def test_a_strangers_work_is_not_the_jobs():
-    account = Account(card(), 0)
+    tally = JobTally(card(), 0)
     for second in range(1, 9):
-        account.add(running(PRODUCTS, memory_used_bytes=2**34), second, {}, {55})
-    assert (account.summary().explanation.cause, account.summary().peak_memory_bytes) == ("idle", 0)
+        tally.add(running(PRODUCTS, memory_used_bytes=2**34), second, {}, {55})
+    assert (tally.summary().explanation.cause, tally.summary().peak_memory_bytes) == ("idle", 0)
 
 
 def test_the_time_of_kernels_is_shown_where_copies_make_up_the_load():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
 from gputui.base.text import count, printable
-from gputui.controls.base import Sight
+from gputui.controls.base import Preview
 from gputui.launch.request import Request
 from gputui.model.codec import Verbatim
 from gputui.model.device import Device
@@ -30,21 +30,21 @@ def _fact(name: str, text: str, style: str = "") -> Paragraph:
     return Paragraph(text, style, f"{name:<9}")
 
 
-def _preview(choice: "Choice", sight: Sight) -> list[Paragraph]:
-    fenced, chosen = {card.id for card in sight.fenced}, {card.id for card in choice.cards}
+def _in_words(choice: "Choice", preview: Preview) -> list[Paragraph]:
+    fenced, chosen = {card.id for card in preview.fenced}, {card.id for card in choice.cards}
     hidden = [
         f"{card.index} (no device nodes)" if card.id in fenced else str(card.index)
         for card in choice.devices
         if card.is_card and card.id not in chosen
     ]
-    reachable = ", ".join(str(card.index) for card in sight.reachable)
+    reachable = ", ".join(str(card.index) for card in preview.reachable)
     leak = f"A Vulkan program may still reach {reachable}. Tab adds --isolate; a hard mask prevents it too."
     return [
         _fact("Sees", ", ".join(card.title for card in choice.cards), "good"),
-        *(_fact("", warning, "warning") for warning in sight.warnings),
+        *(_fact("", warning, "warning") for warning in preview.warnings),
         _fact("Hidden", ", ".join(hidden) or "none"),
         *([_fact("", leak, "warning")] if reachable else []),
-        _fact("Settings", " ".join(f"{name}={value}" for name, value in sight.variables.items()), "muted"),
+        _fact("Settings", " ".join(f"{name}={value}" for name, value in preview.variables.items()), "muted"),
     ]
 
 
@@ -103,7 +103,7 @@ async def ask(app: Dashboard) -> None:
     dialog.history = [command for command in dict.fromkeys(commands) if printable(command) == command]
 
     def previews() -> dict[bool, list[Paragraph]]:
-        return {isolate: _preview(choice, controls.sight(choice, isolate=isolate)) for isolate in (False, True)}
+        return {isolate: _in_words(choice, controls.preview(choice, isolate=isolate)) for isolate in (False, True)}
 
     async def look() -> None:  # it may have to load Vulkan
         dialog.previews = await app.background.in_thread(previews)
