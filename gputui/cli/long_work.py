@@ -40,12 +40,12 @@ def write_report(path: Path, page: str, status: int) -> None:
 
 
 def follow(run: Run, *, owned: bool) -> Run:
+    usual = signal.getsignal(signal.SIGINT)
+    if owned:  # Ctrl-C still gets its result, even during the slow imports below
+        signal.signal(signal.SIGINT, lambda *_: control.ask_to_stop(run))
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    usual = signal.getsignal(signal.SIGINT)
-    if owned:  # Ctrl-C still gets its result
-        signal.signal(signal.SIGINT, lambda *_: control.ask_to_stop(run))
     columns = TextColumn("{task.description}", markup=False), BarColumn(24), TaskProgressColumn()
     console, is_paused = Console(stderr=True), False
     doing = TextColumn("{task.fields[doing]}", markup=False)

@@ -11,6 +11,7 @@ from support.hosts import stand_in
 
 from gputui.model import codec
 from gputui.store import config
+from gputui.stress import runs
 
 PAIR = rig_of("rtx4090", "fiji")
 REAL = f'exec {GPUTUI} "$@"'
@@ -113,7 +114,7 @@ def test_a_check_stops_its_load_when_its_connection_is_cut():
         return json.loads(done.stdout)["devices"][0]["reason"]
 
     with running("check", "--level", "long", "--attached", "--json", stdin=subprocess.PIPE) as check:
-        eventually(lambda: as_json("list", "--no-opencl")["devices"][0]["availability"] == "held")
+        eventually(lambda: any(run.devices[0].rates for run in runs.recent()))
         check.stdin.close()
         assert check.wait(60) in (1, 3)
     assert verdict() == "interrupted"
