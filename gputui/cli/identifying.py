@@ -27,7 +27,7 @@ def devices_for(arguments: Namespace, *, with_readings: bool = False) -> Sequenc
 def _is_known(gpus: str | None, devices: Sequence[Device]) -> bool:
     """With no selector, it is the masked cards that are meant."""
     if gpus is None:
-        return not any(masks.absent(devices, system=system) for system in (False, True))
+        return not any(masks.all_absent(devices))
     try:
         selection = selector.select(gpus, devices)
     except selector.NoMatchError:

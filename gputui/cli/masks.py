@@ -50,7 +50,7 @@ def _print_json(devices: Sequence[Device]) -> int:
     found = [
         (device.index, Identity.of(device, devices), present[device.id]) for device in devices if device.id in present
     ]
-    absent = [(None, card, mask) for system in (False, True) for card, mask in masks.absent(devices, system=system)]
+    absent = [(None, card, mask) for card, mask in masks.all_absent(devices)]
     entries = [
         {"id": card.id, "index": index, "name": card.name, "uuid": card.uuid, **codec.encode(mask)}
         for index, card, mask in [*found, *absent]
@@ -62,11 +62,7 @@ def _print_json(devices: Sequence[Device]) -> int:
 def _list(devices: Sequence[Device]) -> int:
     present = Stored().masks(devices)
     lines = [line for device in devices for line in masks.standing(device, present.get(device.id))]
-    for system in (False, True):
-        lines += [
-            f"absent: {c.name} ({c.uuid or c.id}) is {masks.describe(m)}"
-            for c, m in masks.absent(devices, system=system)
-        ]
+    lines += [f"absent: {c.name} ({c.uuid or c.id}) is {masks.describe(m)}" for c, m in masks.all_absent(devices)]
     if lines:
         output.write("\n".join(lines))
     else:

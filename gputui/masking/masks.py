@@ -1,6 +1,6 @@
 """Setting and lifting masks and labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gputui.base import clock
 from gputui.base.errors import GputuiError
@@ -82,6 +82,12 @@ def unmask(cards: Sequence[Device], devices: Sequence[Device], *, system: bool =
 
 def absent(devices: Sequence[Device], *, system: bool) -> list[tuple[Identity, Mask]]:
     return [(card, mask) for card, mask in card_files.masks(system=system).entries() if not card.find(devices)]
+
+
+def all_absent(devices: Sequence[Device]) -> Iterator[tuple[Identity, Mask]]:
+    """The user's, and then the system's."""
+    for system in (False, True):
+        yield from absent(devices, system=system)
 
 
 def absent_matching(item: str, devices: Sequence[Device], *, system: bool) -> list[Identity]:

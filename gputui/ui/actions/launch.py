@@ -82,7 +82,7 @@ class Launch(Prompt):
 
 
 async def _start(app: Dashboard, request: Request) -> None:
-    await app.background.on_disk(lambda: None)  # a mask that was typed before must be set first
+    await app.background.finish_disk_work()  # a mask that was typed before must be set first
     launched = await app.background.in_thread(partial(app.controls().launch, request), vital=True)
     app.work, app.view = app.work._replace(launched=launched), app.view._replace(job=launched)
     app.watcher.catch_up()
