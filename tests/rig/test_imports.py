@@ -5,7 +5,6 @@ import sys
 
 from support import rig
 
-# A package may import only those before it.
 COMMANDS = ["list", "ids", "topo", "label 0 a", "mask 1", "unmask 1", "quarantine 1", "env", "run -g 0 -- true", "jobs"]
 COMMANDS += [
     "stress -g 2 --duration 1 --tests pcie",
@@ -23,10 +22,11 @@ COMMANDS += [
 
 @rig("mixed")
 def test_no_command_loads_textual_or_a_driver():
+    # One write for each name, since threads import at the same time and `print` would mix their words.
     script = (
         "import os, sys\n"
         "def spy(event, facts, pid=os.getpid()):\n"
-        "    if event == 'import' and os.getpid() == pid: print('IMPORTED', facts[0], file=sys.stderr)\n"
+        "    if event == 'import' and os.getpid() == pid: os.write(2, f'\\nIMPORTED {facts[0]}\\n'.encode())\n"
         "sys.addaudithook(spy)\n"
         "from gputui.cli.main import main; main()"
     )
