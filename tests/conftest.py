@@ -4,15 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
-settings.load_profile("seeded")
 
 # A run in the background or under nohup has these ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -20,6 +18,21 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 RIGS = Path(__file__).parent / "rig"
 INSIDE = "INSIDE_RIG"
+
+if INSIDE not in os.environ:  # no test in a rig uses it, and it is slow to import
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+    settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """The rigs of one run share their compiled kernels, since compiling takes longer than most tests do."""
+    if "POCL_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory(prefix="rig-kernels-", ignore_cleanup_errors=True)
+        config.add_cleanup(cache.cleanup)
+        os.chmod(cache.name, 0o755)  # PoCL lists no device for a user who cannot enter it
+        os.environ["POCL_CACHE_DIR"] = cache.name
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -25,10 +25,9 @@ def test_a_limit_gives_the_cards_or_its_cause(limit):
 
 
 @ONE_CARD
-def test_a_limit_is_not_stored_as_the_cards_failure():
-    done = gputui(
-        "stress", "--duration", 1, "--tests", "compute", under=["prlimit", f"--as={400 * 2**20}"], status=None
-    )
+def test_a_limit_is_not_stored_as_the_cards_failure(tmp_path):
+    limited = ["env", f"POCL_CACHE_DIR={tmp_path}", "prlimit", f"--as={400 * 2**20}"]  # it is the compiler that fails
+    done = gputui("stress", "--duration", 1, "--tests", "compute", under=limited, status=None)
     assert done.returncode != 1 and devices("--no-opencl")[NVIDIA]["health"] == "ok"
 
 
