@@ -8,7 +8,7 @@ import numpy as np
 
 from gputui.base.units import MIB
 from gputui.check import peer_drivers
-from gputui.check.peer_drivers import Buffer, Cuda, DriverError
+from gputui.check.peer_drivers import Buffer, Driver, DriverError
 from gputui.check.peer_messages import Copied, Copying, CopyOrder, Pair, Refused
 from gputui.process import wire
 from gputui.system import SYSTEM
@@ -21,7 +21,7 @@ class WrongDataError(Exception):
 
 
 class Copier:
-    def __init__(self, driver: Cuda) -> None:
+    def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._sent = np.random.default_rng().integers(2**32, size=COPY_BYTES // 4, dtype=np.uint32)
         self._arrived = np.empty_like(self._sent)

@@ -7,6 +7,8 @@ from gputui.process import wire
 LIBRARIES = {  # by kernel driver; the first that loads is used
     "nvidia": ("libcuda.so.1", "nvcuda.dll"),
     "amdgpu": ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so"),
+    "i915": ("libze_loader.so.1",),
+    "xe": ("libze_loader.so.1",),
 }
 
 

@@ -54,6 +54,7 @@ def _from_conda_forge(folder, packages):
 intel = cache(partial(_fetched, "intel", INTEL, _with_disassembler))
 mesa = cache(partial(_fetched, "mesa", MESA, _from_debian))
 oclgrind = cache(partial(_fetched, "oclgrind", OCLGRIND, _from_debian))
+headers = cache(partial(_fetched, "headers", ("libamdhip64-dev", "libze-dev"), _from_debian))
 rocm = cache(partial(_fetched, "rocm", ("rocm-device-libs=6.4.3",), _from_conda_forge))
 cuda = cache(partial(_fetched, "cuda-13.2", ("cuda-nvcc-tools=13.2", "cuda-nvdisasm=13.2"), _from_conda_forge))
 cuda_before_turing = cache(

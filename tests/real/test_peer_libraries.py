@@ -1,0 +1,30 @@
+"""The copies between AMD's and Intel's cards, against the makers' own headers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.compilers import tools
+
+from gputui.check import pairs
+from gputui.check.peer_messages import LIBRARIES, Pair
+from gputui.store.config import Settings
+
+pytestmark = pytest.mark.xdist_group("compilers")
+
+FIRST, SECOND, LONER, ABSENT = (f"0000:{bus}:00.0" for bus in ("01", "02", "ab", "77"))
+
+
+@pytest.mark.parametrize("outcome", ["ok", "corrupt"])
+@pytest.mark.parametrize("driver", ["amdgpu", "i915", "xe"])
+def test_each_call_is_as_the_header_declares_it(driver, outcome, tmp_path, monkeypatch):
+    source, headers = Path(__file__).with_name("peer_libraries.c"), tools.headers() / "usr/include"
+    flags = ["-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", headers]
+    subprocess.run(["gcc", *flags, source, "-o", tmp_path / LIBRARIES[driver][0]], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    if outcome == "corrupt":
+        monkeypatch.setenv("CORRUPT", "1")
+    reachable = [Pair(FIRST, SECOND), Pair(SECOND, FIRST), Pair(FIRST, SECOND)]
+    copies = pairs.copy(driver, [*reachable, Pair(FIRST, LONER), Pair(FIRST, ABSENT)], (), 120, Settings())
+    assert [copy.outcome for copy in copies] == [outcome] * 3 + ["unreachable", "untested"], copies
+    assert "crashed" not in copies[-1].detail
