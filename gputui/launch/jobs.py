@@ -34,7 +34,7 @@ class Job:
     started: str
     state: Literal["starting", "waiting", "running", "ended", "vanished"] = "starting"
     devices: tuple[str, ...] = ()
-    keeper: ProcessId | None = None  # the process that waits for its program
+    keeper: ProcessId | None = None  # the process that waits for its program; the stored format fixes the name
     programs: tuple[ProcessId, ...] = ()
     status: int | None = None
     ended: str | None = None

@@ -230,7 +230,7 @@ class Launch:
                 kept = drivers.good(kept, env, wrapper, self.settings.probe_s, self.say)
             env = drivers.environment(kept, env)
         cores = self._cores(choice) if self.request.bind else frozenset()
-        return Program(list(self.request.command), env, wrapper, cores)
+        return Program(list(self.request.command), env, wrapper, cores, has_own_group=self._job_id is not None)
 
     def _run_watched(self, programs: list[Program], choice: Choice) -> int:
         from gputui.launch.watching import Watcher

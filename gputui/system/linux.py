@@ -132,8 +132,8 @@ class Linux(Posix):
             os.set_inheritable(descriptor, True)
         command = [*program.wrapper, sys.executable, "-I", "-S", trampoline.__file__, str(writing), *program.command]
         with open(reading, "rb", buffering=0) as told:
-            with open(writing, "wb"), self._bound(program.cores):
-                process = subprocess.Popen(command, env=program.env, close_fds=False)
+            with open(writing, "wb"), self._bound(program.cores), self._group_for(program) as group:
+                process = subprocess.Popen(command, env=program.env, close_fds=False, process_group=group)
             pid = told.read(20)
         if not pid:
             process.wait()

@@ -3,7 +3,8 @@
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from gputui.base.errors import NOT_EXECUTABLE, NOT_FOUND, GputuiError
@@ -23,6 +24,7 @@ class Program(NamedTuple):
     env: dict[str, str]
     wrapper: list[str]  # what comes before the command, to put it in a sandbox
     cores: frozenset[int] = frozenset()  # the only ones that it may run on; with none, any
+    has_own_group: bool = False  # so that its `kill 0` does not reach its starter; a terminal's keys do not reach it
 
 
 class Running(NamedTuple):
@@ -255,11 +257,27 @@ class System:
     def pass_on(self, number: int, program: Running) -> None:
         raise NotImplementedError
 
+    @contextmanager
+    def _group_for(self, program: Program) -> Iterator[int | None]:
+        """A brief shell leads the group. If the program led it, setsid() would fail and setsid(1) would fork."""
+        import subprocess
+
+        if not (program.has_own_group and self.has_job_control):
+            yield None
+            return
+        with subprocess.Popen(["/bin/sh"], stdin=subprocess.PIPE, env={}, process_group=0) as leader:
+            try:
+                yield leader.pid
+            finally:
+                leader.kill()
+
     def start_program(self, program: Program, inherited: Sequence[int]) -> Running:
         import subprocess
 
         try:
-            process = subprocess.Popen(self.command_line(program.command), env=program.env, pass_fds=inherited)
+            with self._group_for(program) as group:
+                command = self.command_line(program.command)
+                process = subprocess.Popen(command, env=program.env, pass_fds=inherited, process_group=group)
         except OSError as error:
             status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE
             raise GputuiError(f"cannot run {program.command[0]!r}: {error.strerror}", status) from None

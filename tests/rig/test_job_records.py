@@ -6,6 +6,7 @@ import signal
 import time
 
 import psutil
+import pytest
 from support import NVIDIA, as_json, descendants, devices, eventually, gputui, is_gone, rig_of, running, set_nvml
 
 from gputui.base import clock
@@ -40,6 +41,20 @@ def test_a_starter_that_is_killed_leaves_a_true_record():
     with running("run", "--detach", "--", "sh", "-c", "exit 7") as starter:
         eventually(lambda: descendants(starter.pid, "gputui-job") or starter.poll() is not None)
     assert eventually(lambda: job()["status"]) == 7
+
+
+@pytest.mark.parametrize(("script", "status"), [("kill -9 0", 137), ("trap 'kill 0' EXIT; exit 7", 143)])
+@ONE_CARD
+def test_a_program_that_signals_its_own_group_is_retried_and_keeps_its_status(script, status):
+    gputui("run", "--detach", "--retries", 1, "--", "sh", "-c", script)
+    gputui("jobs", "wait", 1, status=1)
+    assert (job()["state"], job()["status"], job()["attempts"]) == ("ended", status, 2)
+
+
+@ONE_CARD
+def test_a_program_that_leaves_its_session_keeps_its_status():
+    gputui("run", "--detach", "--", "setsid", "sh", "-c", "exit 7")
+    assert eventually(lambda: job()["ended"]) and job()["status"] == 7
 
 
 @ONE_CARD
