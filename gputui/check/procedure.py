@@ -18,7 +18,7 @@ from gputui.masking import plan
 from gputui.masking.plan import Choice
 from gputui.model.device import Device
 from gputui.model.judgement import judged
-from gputui.model.problem import Problem
+from gputui.model.problem import GONE
 from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
 from gputui.runtimes import level_zero
@@ -98,7 +98,7 @@ def _subjects(snapshot: Snapshot, order: Order) -> Subjects:
 def latest(earlier: Device, now: Device | None) -> Device:
     """A card that has gone to sleep, or whose driver is still starting, keeps its readings from before."""
     if now is None:  # a device that only OpenCL knows is not looked for again
-        gone = replace(earlier, state="lost", problems=(Problem.of("gone", "it has left the PCI bus"),))
+        gone = replace(earlier, state="lost", problems=(GONE,))
         return judged(gone) if earlier.driver or earlier.bridges else earlier
     is_starting = now.has("no-readings") or (now.age_s is None and not now.fault)
     if now.state != "asleep" and not is_starting:

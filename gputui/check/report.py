@@ -71,7 +71,7 @@ def _identities(cards: Sequence[CardResult]) -> str:
         {
             "Verdict": Cell(card.verdict, card.verdict),
             "Address": card.id,
-            "In the table as": card.model,
+            "Compared with": card.model or "its own figures, since the table of models lacks it",
             "PCI id": card.pci_id,
             "Board": " ".join(filter(None, [card.board_maker, card.subsystem_id])),
             "VBIOS": card.vbios,

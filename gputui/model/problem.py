@@ -101,3 +101,6 @@ class Problem(Record):
     @property
     def words(self) -> str:
         return f"{self.meaning.gist}: {self.detail}"
+
+
+GONE = Problem.of("gone", "it has left the PCI bus")

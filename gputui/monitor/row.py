@@ -3,7 +3,7 @@
 from gputui.base.records import replace
 from gputui.model import codec
 from gputui.model.device import Device
-from gputui.model.problem import Code, Problem, State
+from gputui.model.problem import GONE, Code, Problem, State
 from gputui.model.readings import Readings, faulty
 from gputui.monitor.sampler.messages import Identified, Read, Recall
 from gputui.monitor.samplers import Sampler
@@ -102,7 +102,7 @@ class Row:
     def as_of(self, now: float, sampler_failure: str | None) -> Device:
         """As it was last read, with any state that only the parent can know."""
         if not self.is_present:
-            return replace(self.unread("gone", "it has left the PCI bus"), accessible=False)
+            return replace(self.unread(GONE.code, GONE.detail), accessible=False)
         if self.has_crashed:
             return self.unread("driver-crash", "reading it crashes the driver's library")
         if not (self.is_overdue(now) or sampler_failure):

@@ -23,7 +23,7 @@ from gputui.store.preferences import Preferences
 from gputui.system import SYSTEM
 from gputui.ui import keys, screens, themes
 from gputui.ui.background import Background
-from gputui.ui.fleet_keeper import FleetKeeper
+from gputui.ui.fleet_updater import FleetUpdater
 from gputui.ui.keyboard import Keyboard, Typed
 from gputui.ui.screens.overview import Overview
 from gputui.ui.screens.page import Page
@@ -84,7 +84,7 @@ class Dashboard(CellFilteredApp, inherit_bindings=False):
         if self.terminal:
             self.terminal.ask_to_exit = partial(self.background.soon, self.exit)
         self._updates.complain = lambda text: self.background.soon(partial(self.say, text, "warning"))
-        FleetKeeper(self, self._updates).start()
+        FleetUpdater(self, self._updates).start()
         self.set_interval(REPAINT_S, self.repaint)
 
     def on_ready(self) -> None:

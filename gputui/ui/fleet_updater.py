@@ -28,7 +28,7 @@ def _notices(update: Update) -> list[str]:
     return notices
 
 
-class FleetKeeper:
+class FleetUpdater:
     def __init__(self, app: "Dashboard", updates: UpdateQueue) -> None:
         self._app, self._updates = app, updates
         self._heard = list(app.fleet.snapshots)  # as they came, before any ageing
