@@ -11,6 +11,7 @@ from gputui.monitor.history import History, from_samples
 from gputui.monitor.track import Window
 from gputui.render import chart
 from gputui.render.chart import Chart, Curve
+from gputui.ui.drawing import graphs
 
 ID, START_S = card().id, 1_800_000_000
 
@@ -95,3 +96,13 @@ def test_the_drivers_own_samples_go_before_the_first_reading_and_nothing_is_made
     history.begin_with({(ID, None): from_samples({"load": samples})})
     assert loads(history) == [90, 90, 30, 7] and history.track(ID).has_worked(60)
     assert all(map(isnan, history.track(ID).window("power", 60).values))
+
+
+@pytest.mark.parametrize("first_second", range(10))
+def test_a_new_graph_of_an_idle_card_never_takes_back_what_it_has_drawn(first_second):
+    drawn = []
+    for seconds in range(1, 25):
+        history = history_of((first_second + second, 0) for second in range(seconds))
+        built = graphs.of_card("load", card(utilization_percent=0), history.track(ID), 60, named=True)(60)
+        drawn.append(len(built.curves[0].window.values))
+    assert drawn == sorted(drawn) and drawn[:3] == [1, 2, 3] and drawn[-1] > 14

@@ -19,6 +19,7 @@ RANGES_S = (60, 120, 300, 900, 3600, 4 * 3600, 12 * 3600, *(days * 86400 for day
 GROWING_RANGES_S = RANGES_S[:3]
 # A graph moves once in this many readings, since its moves are most of the dashboard's CPU and output.
 PACE, SIDE_PACE, IDLE_PACE = 2, 4, 10
+FIRST_VALUES = 4  # are drawn as they come, so that a new graph is not empty
 Builder = Callable[[int], Chart]  # from its width
 
 
@@ -32,7 +33,7 @@ def range_of(state: State, tracks: Sequence[Track]) -> int:
 
 def _paced(window: Window, pace_s: float) -> Window:
     steps = max(1, round(pace_s / window.step_s))
-    cut = window.end % steps if len(window.values) > steps else 0
+    cut = min(window.end % steps, max(0, len(window.values) - FIRST_VALUES))
     return Window(window.values[: len(window.values) - cut][steps - KEPT_VALUES :], window.step_s, window.end - cut)
 
 
