@@ -1,5 +1,7 @@
 """Failures that the user can act on, and the exit statuses of commands."""
 
+import errno
+
 WELL, FAULT_FOUND, BAD_INPUT, COULD_NOT_TELL = 0, 1, 2, 3
 TIMED_OUT, RUN_FAILED, NOT_EXECUTABLE, NOT_FOUND = 124, 125, 126, 127
 
@@ -15,6 +17,14 @@ class GputuiError(Exception):
 
 class UnknownError(GputuiError):
     """Something could not be read or started, so gputui cannot tell. It is no fault of the input or of a card."""
+
+
+def limit_in_words(error: BaseException) -> str | None:
+    """The system's own words, such as "Resource temporarily unavailable", do not say that it is a limit."""
+    limits = {errno.EMFILE: "open files", errno.ENFILE: "open files", errno.EAGAIN: "processes", errno.ENOMEM: "memory"}
+    if isinstance(error, OSError) and error.errno in limits:
+        return f"a limit of this machine on {limits[error.errno]} was reached: {cause_of(error)}"
+    return None
 
 
 def cause_of(error: BaseException) -> str:

@@ -9,6 +9,7 @@ from gputui.cli.arguments import GPUS, WHEN, Parser, celsius, checked, retries, 
 from gputui.system import SYSTEM
 
 SHELLS = ("sh", "fish", "cmd", "powershell", "systemd", "docker")
+JOB_ACTIONS = ("list", "log", "wait", "stop", "retry")
 SHELL_ALIASES = {"bash": "sh", "zsh": "sh", "pwsh": "powershell"}
 FORCE = "take a named card although it is masked or reserved"
 ON_ALERT = "run this for each alert, with the facts in GPUTUI_EVENT_* variables"
@@ -157,11 +158,12 @@ def _run(parser: Parser) -> None:
     "jobs retry failed",
 )
 def _jobs(parser: Parser) -> None:
+    parser.add_argument("action", nargs="?", type=str.lower, choices=JOB_ACTIONS, default="list")
     parser.add_argument(
-        "action", nargs="?", type=str.lower, choices=("list", "log", "wait", "stop", "retry"), default="list"
-    )
-    parser.add_argument(
-        "jobs", metavar="JOBS", nargs="*", help="such as 3,5-9, or all, waiting, running, failed or stopped"
+        "jobs",
+        metavar="JOBS",
+        nargs="*",
+        help="such as 3,5-9, or all, waiting, running, done, failed, stopped or vanished",
     )
     parser.flag("--json", "as JSON")
     parser.flag("--follow", "keep showing the log until the job ends")

@@ -55,13 +55,15 @@ def _stop(chosen: Sequence[Job]) -> int:
 
 def _retry(selection: Selection) -> int:
     """A job that succeeded runs again only if its number is given."""
-    again = submitting.retry(
-        [job for job in selection.jobs if job.has_failed or job.is_queued or job.id in selection.numbered]
-    )
-    waiting = [job.id for job in selection.jobs if job.is_queued]
-    output.say(
-        f"{_named(again + waiting)} in the queue" if again or waiting else "none of those jobs is to be tried again"
-    )
+    chosen = [job for job in selection.jobs if job.has_failed or job.is_queued or job.id in selection.numbered]
+    again = set(submitting.retry(chosen))
+    going = [job for job in selection.jobs if job.id in again or job.is_queued]
+    if waiting := [job.id for job in going if job.request.wants_free_cards]:
+        output.say(f"{_named(waiting)} in the queue")
+    if at_once := [job.id for job in going if not job.request.wants_free_cards]:
+        output.say(f"{_named(at_once)} starting again, without waiting for free cards, as at first")
+    if not going:
+        output.say("none of those jobs is to be tried again")
     output.warn_of_logout()
     return WELL
 
@@ -131,7 +133,7 @@ def _list(found: Sequence[Job], arguments: Namespace, *, has_complained: bool) -
     elif found or strangers:
         own = [*job_table.job_table(found, standings), job_table.totals(found)] if found else []
         others = [*([[]] if own else []), *job_table.stranger_table(strangers)] if strangers else []
-        output.print_lines(own + others, output.settings_from(arguments))
+        output.print_table(own + others, output.settings_from(arguments))
     elif not has_complained:
         output.say("there are no such jobs" if every else "there are no jobs; `gputui run --detach` starts one")
     if any(standing.waits_for == job_list.NO_RUNNER for standing in standings.values()):

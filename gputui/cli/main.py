@@ -1,7 +1,6 @@
 """The entry point."""
 
 import atexit
-import errno
 import gc
 import io
 import os
@@ -11,7 +10,16 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
 
-from gputui.base.errors import BAD_INPUT, COULD_NOT_TELL, RUN_FAILED, WELL, GputuiError, UnknownError, cause_of
+from gputui.base.errors import (
+    BAD_INPUT,
+    COULD_NOT_TELL,
+    RUN_FAILED,
+    WELL,
+    GputuiError,
+    UnknownError,
+    cause_of,
+    limit_in_words,
+)
 from gputui.base.text import printable
 from gputui.system import SYSTEM
 
@@ -23,7 +31,6 @@ READ_NO_CARDS = {"jobs", "paths", "completion", "help", "-h", "--help", "--versi
 READ_NO_CARDS |= {"record", "events", "usage", "--at"}  # a recorder is in no hurry
 ONLY_IDENTIFY_CARDS = {"mask", "unmask", "label", "clear", "reserve", "unreserve", "--detach", "--show", "--stop"}
 RARE_COLLECTIONS = 50_000  # at Python's usual 700, collecting takes a tenth of the start
-HOST_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM)
 
 
 def _prepare_streams() -> None:
@@ -38,15 +45,15 @@ def _prepare_streams() -> None:
 
 def _report(error: Exception) -> int:
     """Says what went wrong, and gives the status for any command but `run`."""
-    is_limit = isinstance(error, OSError) and error.errno in HOST_LIMITS
-    if isinstance(error, GputuiError) or (isinstance(error, OSError) and not is_limit):
+    limit = limit_in_words(error)
+    if isinstance(error, GputuiError) or (isinstance(error, OSError) and not limit):
         message, status = str(error), COULD_NOT_TELL if isinstance(error, UnknownError) else BAD_INPUT
     else:
-        message, status = f"a limit of this machine was reached: {cause_of(error)}", COULD_NOT_TELL
+        message, status = limit or f"a limit of this machine was reached: {cause_of(error)}", COULD_NOT_TELL
         with suppress(Exception):  # at a limit, not even this may be possible
             from gputui.store import log
 
-            message = message if is_limit else log.explain("the command", error)
+            message = limit or log.explain("the command", error)
     with suppress(OSError):
         print("gputui:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
     return status

@@ -91,3 +91,11 @@ def prepare_lines(settings: Settings) -> Callable[[Line], str]:
 
 def print_lines(lines: Iterable[Line], settings: Settings) -> None:
     write("\n".join(map(prepare_lines(settings), lines)))
+
+
+def print_table(lines: Iterable[Line], settings: Settings) -> None:
+    """A terminal gets as much of each row as fits, and a pipe gets all of it."""
+    from gputui.render.lines import fitted, line_width
+
+    width = terminal_width()
+    print_lines((fitted(line, width) if width and line_width(line) > width else line for line in lines), settings)

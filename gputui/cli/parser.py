@@ -5,7 +5,7 @@ import argparse
 from gputui import __version__
 from gputui.base.text import no_such, sentence
 from gputui.cli.arguments import WHEN, Parser
-from gputui.cli.commands import COMMANDS
+from gputui.cli.commands import COMMANDS, JOB_ACTIONS
 
 OVERVIEW = """usage: gputui [COMMAND] [FLAGS]      `gputui help COMMAND` gives its flags
 
@@ -75,6 +75,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     words = [words[1], "--help"] if words[:1] == ["help"] else words
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
         build("").error(f"{words[0][:40]!r}: {no_such(words[0], list(COMMANDS), 'command')}")
+    if words[:1] == ["jobs"] and len(plain := [word for word in words[1:] if not word.startswith("-")]) == 1:
+        words = words if plain[0].lower() in JOB_ACTIONS else ["jobs", "list", *words[1:]]  # as in `jobs failed`
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)
     if arguments.handler == "jobs" and not any(word.startswith("-") for word in unknown):
         arguments.jobs, unknown = [*arguments.jobs, *unknown], []  # argparse takes none that follow a flag

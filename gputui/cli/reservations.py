@@ -16,6 +16,7 @@ from gputui.model.availability import reservation_in_words
 from gputui.model.device import Device
 from gputui.model.snapshot import SCHEMA
 from gputui.render.lines import DASH, aligned
+from gputui.render.words import short_name
 from gputui.store import reservations
 from gputui.store.card_identity import Identity
 from gputui.store.notes import Found
@@ -58,6 +59,13 @@ def _refusal(card: Device, one: Found[Reservation]) -> GputuiError:
     return GputuiError(f"{card.title} is {reservation_in_words(one.value.claim)}")
 
 
+def _renewed(new: Reservation, old: Reservation, arguments: Namespace) -> Reservation:
+    """What was not given this time is not lost."""
+    if (arguments.until, arguments.duration) == (None, None):
+        new = new._replace(until_s=max(new.until_s, old.until_s))
+    return new._replace(reason=old.reason) if arguments.reason is None else new
+
+
 def reserve(arguments: Namespace) -> int:
     if arguments.gpus is None:
         if (arguments.owner, arguments.until, arguments.duration, arguments.reason) != (None,) * 4:
@@ -79,6 +87,8 @@ def reserve(arguments: Namespace) -> int:
     made = {
         card.id: Reservation(Identity.of(card, devices), owner, uid, maker, until_s, reason or None) for card in cards
     }
+    for card, one in _on(cards, earlier):
+        made[card.id] = _renewed(made[card.id], one.value, arguments)
     paths = [reservations.add(reservation) for reservation in made.values()]
     now = reservations.by_card(devices)
     for card, one in _on(cards, {id: own[:1] for id, own in now.items()}):
@@ -108,7 +118,7 @@ def _list(arguments: Namespace, devices: Sequence[Device] = ()) -> int:
     elif found:
         rows = [
             [
-                (card.title if card else f"{one.card.name} ({one.card.id}, absent)", "bold"),
+                (f"{card.index} {short_name(card.name, 20)}" if card else f"{one.card.id} (absent)", "bold"),
                 (one.owner, "accent"),
                 (clock.to_the_minute(one.claim.until or ""), ""),
                 (one.maker, "muted"),
@@ -116,7 +126,7 @@ def _list(arguments: Namespace, devices: Sequence[Device] = ()) -> int:
             ]
             for one, card in sorted(pairs, key=lambda pair: pair[0].card.id)
         ]
-        output.print_lines(aligned(["GPU", "FOR", "UNTIL", "BY", "REASON"], rows), output.settings_from(arguments))
+        output.print_table(aligned(["GPU", "FOR", "UNTIL", "BY", "REASON"], rows), output.settings_from(arguments))
     else:
         output.say("no card is reserved")
     return WELL

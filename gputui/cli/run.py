@@ -27,7 +27,7 @@ def main(arguments: Namespace) -> int:
     if arguments.detach:
         from gputui.launch import submitting
 
-        job = submitting.start(request)
+        job = submitting.start(request, output.say)
         output.write(str(job.id))
         output.say(f"job {job.id} {'is' if job.is_alive else 'has'} {job.state}; its log is {job.log}")
         output.warn_of_logout()

@@ -113,7 +113,7 @@ class LocalControls(Controls):
     def preview(self, choice: Choice, *, isolate: bool) -> Preview:
         fenced = choice.fenced(isolate=isolate)
         variables = choice.named_by(None, os.environ, fenced).variables(os.environ, fenced)
-        warnings = [*choice.warnings(), *filter(None, [SYSTEM.detachment().warning])]
+        warnings = [*choice.warnings(), *choice.held_by_others(), *filter(None, [SYSTEM.detachment().warning])]
         return Preview(variables, warnings, fenced, list(choice.for_vulkan(os.environ, fenced).reachable))
 
     def settings_line(self, choice: Choice) -> str:
@@ -124,7 +124,7 @@ class LocalControls(Controls):
     def launch(self, request: Request) -> int:
         from gputui.launch import submitting
 
-        return submitting.start(request).id
+        return submitting.start(request, lambda _: None).id
 
     def jobs(self, only: int | None = None) -> tuple[list[Job], list[str]]:
         """Newest first, and a complaint for each that cannot be read."""

@@ -5,10 +5,12 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 
 from gputui.base import units
 from gputui.base.errors import GputuiError, cause_of
+from gputui.base.text import count
 from gputui.launch.submitting import require_program
 from gputui.model.codec import Verbatim
 
@@ -31,6 +33,13 @@ def _words(line: str) -> Iterator[tuple[str, bool]]:
         if TYPESET.search(unquoted):
             raise ValueError(f"{word[:20]!r} has a curly quote or a long dash; type a plain one, or quote the word")
         yield word, bool(FOR_A_SHELL.search(unquoted))
+
+
+def meant_for_a_shell(line: str) -> str | None:
+    """The first such word."""
+    with suppress(ValueError):
+        return next((word for word, is_for_shell in _words(line) if is_for_shell), None)
+    return None
 
 
 def _content(name: str) -> bytes:
@@ -76,5 +85,9 @@ def read(name: str, say: Callable[[str], None]) -> list[tuple[Verbatim, ...]]:
     if complaints:
         raise GputuiError("\n  ".join([f"nothing was started, since {title} has a bad line:", *complaints]))
     for at, word in shell_lines[:1]:
-        say(f"warning: no shell runs these, so {word[:20]!r} in line {at} is a plain argument; sh -c '...' gives one")
+        more = f", as is such text in {count(len(shell_lines) - 1, 'more line')}" if shell_lines[1:] else ""
+        say(
+            f"warning: no shell runs these, so {word[:20]!r} in line {at} is a plain argument{more}"
+            "; sh -c '...' gives one"
+        )
     return commands

@@ -14,8 +14,6 @@ from gputui.sources import pci
 from gputui.store import claims
 from gputui.system import SYSTEM
 
-HOLDER_VARIABLE = "GPUTUI_CLAIMED_BY"  # the PID in the claims of the job that a process is part of
-
 
 def try_lock(card: Device, *, shared: bool = False) -> int | None:
     """A descriptor that holds the lock for as long as any process has it open; None if another has it."""
@@ -47,7 +45,7 @@ def take(card: Device, kind: ClaimKind, *, force: bool) -> list[int]:
     if not SYSTEM.has_inherited_locks:
         return []
     lock = try_lock(card)
-    if lock is None and not (force or any(map(is_own, card.claims))):
+    if lock is None and not (force or any(map(claims.is_own, card.claims))):
         raise GputuiError(f"{card.title} is held by another job or test; --force tests it anyway")
     return announce(card, kind) + ([] if lock is None else [lock])
 
@@ -63,7 +61,3 @@ def holding(cards: Iterable[Device], kind: ClaimKind, *, force: bool) -> Iterato
 def release(descriptors: Iterable[int]) -> None:
     for descriptor in descriptors:
         os.close(descriptor)
-
-
-def is_own(claim: Claim) -> bool:
-    return claim.kind == "job" and str(claim.pid) == os.environ.get(HOLDER_VARIABLE)

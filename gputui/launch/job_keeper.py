@@ -93,14 +93,18 @@ class JobRecorder:
 
 class RecordedLaunch(Launch):
     def __init__(self, recorder: JobRecorder) -> None:
-        job, self._recorder = recorder.job, recorder
-        super().__init__(
-            job.request, settings_despite_errors(_say) if job.state == "waiting" else config.load(), _say, job.id
-        )
+        job, self._recorder, self._remarks = recorder.job, recorder, list[str]()
+        settings = settings_despite_errors(_say) if job.state == "waiting" else config.load()
+        super().__init__(job.request, settings, self._remark, job.id)
         self.since_s, self.attempts = job.since_s, job.attempts
         self.retries_left = job.request.retries if job.retries_left is None else job.retries_left
         if SYSTEM.has_inherited_locks:
             self.inherited.append(os.dup(2))  # the log's lock, also for a program that redirects its output
+
+    def _remark(self, text: str) -> None:
+        """The starter is told too, since nobody reads the log of a job that seems to go well."""
+        self._remarks.append(text)
+        _say(text)
 
     def is_behind_own_jobs(self) -> bool:
         """Their runner may not have told of them yet."""
@@ -109,7 +113,7 @@ class RecordedLaunch(Launch):
     def on_waiting(self) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `jobs stop` then finds it in the queue
         submitting.hand_over(replace(self._recorder.job, retries_left=self.retries_left))
-        self._recorder.answer(Answer())
+        self._recorder.answer(Answer(remarks=tuple(self._remarks)))
         raise NotOursError
 
     def on_summary(self, summary: Summary) -> None:
@@ -129,7 +133,7 @@ class RecordedLaunch(Launch):
 
     def on_started(self) -> None:
         self._recorder.record(replace(self._recorder.job, programs=tuple(map(ProcessId.of, self.program_pids))))
-        self._recorder.answer(Answer())
+        self._recorder.answer(Answer(remarks=tuple(self._remarks)))
 
 
 def _as_its_own(dispatch: Dispatch, job: jobs.Job) -> Taken:
@@ -153,7 +157,7 @@ def _keep(recorder: JobRecorder, dispatch: Dispatch | None) -> None:
     except SystemExit as stopped:
         status = int(stopped.code or 0)
     except Exception as error:
-        _say(message := log.explain("the job's keeper", error))
+        _say(message := log.explain("the job's gputui-job process", error))
         status = getattr(error, "status", None) or RUN_FAILED
         recorder.answer(Answer(Verbatim(message), status))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

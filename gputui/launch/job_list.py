@@ -17,6 +17,8 @@ GROUPS: dict[str, Callable[[Job], bool]] = {
     "all": lambda _: True,
     "waiting": lambda job: job.state == "waiting",
     "running": lambda job: job.state in ("starting", "running"),
+    "done": lambda job: job.status == 0,
+    "vanished": lambda job: job.state == "vanished",
     "failed": lambda job: job.has_failed and job.status != jobs.STOPPED,
     "stopped": lambda job: job.status == jobs.STOPPED,
 }

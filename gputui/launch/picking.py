@@ -218,11 +218,16 @@ def pick(
             locks.append(lock)
         else:
             return _narrowed(choice, picked, obstacles), locks
-    raise _refusal(choice, request, cards, obstacles, least)
+    raise _refusal(choice, request, cards, obstacles, least, queue.abandoned)
 
 
 def _refusal(
-    choice: Choice, request: Request, cards: Sequence[Device], obstacles: dict[str, Obstacle], least: int
+    choice: Choice,
+    request: Request,
+    cards: Sequence[Device],
+    obstacles: dict[str, Obstacle],
+    least: int,
+    abandoned: Collection[str],
 ) -> GputuiError:
     reasons = "".join(f"\n  {card.title} {obstacles[card.id].words}" for card in cards if card.id in obstacles)
     fit = [card.id for card in cards if card.id not in obstacles]
@@ -234,7 +239,10 @@ def _refusal(
     wanted = f"{units.size(request.memory_bytes)} of a card" if request.memory_bytes else count(least, "free card")
     message = f"{wanted} wanted, and {len(fit)} free:{reasons}"
     if len(obtainable := fit + [id for id, obstacle in obstacles.items() if obstacle.is_the_queues]) < least:
-        return AllBusyError(message, f"{wanted}, behind other programs")
+        is_left_over = any(id in abandoned for id in obstacles)
+        return AllBusyError(
+            message, f"{wanted}, behind {'what an ended job left running' if is_left_over else 'other programs'}"
+        )
     is_only_behind = len(fit) + sum(obstacle is KEPT for obstacle in obstacles.values()) >= least
     return AllBusyError(message, "its turn" if is_only_behind else wanted, sorted(obtainable))
 

@@ -92,9 +92,15 @@ class Runner:
             self._read_at = -inf
             with suppress(GputuiError):
                 if (now := jobs.load(one.job.id)).is_queued and now.attempts == one.job.attempts:
-                    self._false_start(
-                        one.job, f"its keeper ended with status {one.keeper.returncode}", one.keeper.returncode > 0
-                    )
+                    status = one.keeper.returncode
+                    self._false_start(one.job, f"its gputui-job process ended with status {status}", status > 0)
+                elif now.has_failed and not now.request.retries:  # with retries, it has watched its cards itself
+                    self._tell_of_sick_cards(now)
+
+    def _tell_of_sick_cards(self, job: Job) -> None:
+        for card in self._monitor.fresh().cards:
+            if card.id in job.devices and card.health == "bad":
+                _tell(job, f"{card.title} is in bad health now: {card.problems[0].detail}")
 
     def _false_start(self, job: Job, cause: str, is_its_own: bool) -> None:
         self._resting_until[job.id] = time.monotonic() + REST_S

@@ -21,6 +21,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
 from gputui.process import sandbox
 from gputui.runtimes import environment
+from gputui.store import claims
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 from gputui.system.portable import Program, Running
@@ -96,7 +97,7 @@ class Launch:
         ):
             self.retries_left -= 1
             retry = request.retries - self.retries_left
-            self.say(f"it ended with status {status}; retry {retry} of {request.retries} follows")
+            self.say(f"it ended with status {status}; choosing cards for retry {retry} of {request.retries}")
             SYSTEM.release_signals()
             try:
                 taken = self._choose(Monitor(self.settings, depth=request.depth), is_retry=True)
@@ -108,7 +109,8 @@ class Launch:
     def _attempt(self, taken: Taken, may_replace_process: bool) -> int:
         request, choice = self.request, taken.choice
         self._hold(taken)
-        for remark in choice.remarks + choice.warnings() + _warnings(choice, request):
+        held = [] if taken.locks else choice.held_by_others()
+        for remark in choice.remarks + choice.warnings() + held + _warnings(choice, request):
             self.say(remark)
         if request.each and not choice.cards:
             raise GputuiError("--each has no card to run on")
@@ -124,17 +126,25 @@ class Launch:
             self._strangers = limits.children()
         SYSTEM.hold_signals()
         try:
-            return self._run_watched(programs, choice) if is_watched else self._supervise(programs, choice, None)
+            status = self._run_watched(programs, choice) if is_watched else self._supervise(programs, choice, None)
+            if status and not SYSTEM.was_told_to_end:
+                self._end_leftovers()
+            return status
         finally:
             while self._holding:
                 os.close(self._holding.pop())
 
+    def _end_leftovers(self) -> None:
+        """What a failed program leaves running would keep its cards from its next try, or from the next job."""
+        if self.retries_left or self.request.time_limit_s or (self._job_id and self.request.wait):
+            from gputui.launch import limits
+
+            limits.end_descendants(self._strangers or ())
+
     def _hold(self, taken: Taken) -> None:
         self._holding = taken.locks + taken.notes
         if taken.locks:
-            from gputui.launch import claiming
-
-            os.environ[claiming.HOLDER_VARIABLE] = str(os.getpid())
+            os.environ[claims.HOLDER_VARIABLE] = str(os.getpid())
         for card in taken.choice.cards if taken.locks or self.request.fastest else ():
             offers = (f"; choose OpenCL platform {e.platform!r}, device {e.name!r}" for e in card.opencl[:1])
             self.say(f"picked {card.title}{'' if SYSTEM.has_device_files else ''.join(offers)}")
@@ -240,12 +250,8 @@ class Launch:
             status = self._supervise(programs, choice, watcher)
         finally:
             watcher.finish()
-        for card in watcher.sickened if status else ():
+        for card in watcher.sickened:
             self.say(f"{card.title} went bad while it ran: {card.problems[0].detail}")
-        if status and self.retries_left and not SYSTEM.was_told_to_end:
-            from gputui.launch import limits
-
-            limits.end_descendants(self._strangers or ())  # what is left of it would keep its cards from the next try
         if self.request.summary:
             self.on_summary(watcher.summary())
         if self.request.verify:

@@ -4,7 +4,7 @@ import binascii
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -13,16 +13,16 @@ from gputui.base import clock
 from gputui.base.errors import NOT_EXECUTABLE, NOT_FOUND, GputuiError, cause_of
 from gputui.base.records import replace
 from gputui.launch import jobs, sweeps
-from gputui.launch.claiming import HOLDER_VARIABLE
 from gputui.launch.jobs import Job
 from gputui.launch.request import Request
 from gputui.launch.sweeps import Sweep
-from gputui.model.codec import Verbatim
+from gputui.model.codec import Lines, Verbatim
 from gputui.process import wire
 from gputui.process.child import python_command
 from gputui.process.identity import ProcessId
 from gputui.runtimes import environment
 from gputui.store import spares, storage, tickets
+from gputui.store.claims import HOLDER_VARIABLE
 from gputui.system import SYSTEM
 
 KEEPER, RUNNER = "gputui.launch.job_keeper", "gputui.launch.queue_runner"
@@ -35,6 +35,7 @@ class Answer(NamedTuple):
 
     refusal: Verbatim | None = None
     status: int | None = None
+    remarks: tuple[Lines, ...] = ()
 
 
 def require_program(program: str) -> None:
@@ -59,7 +60,7 @@ def _prepare_folder() -> None:
     jobs.prune()
 
 
-def start(request: Request) -> Job:
+def start(request: Request, say: Callable[[str], None]) -> Job:
     """Returns once the program runs or waits for its cards; a refusal is raised here."""
     require_program(request.command[0])
     with jobs.locked():
@@ -71,11 +72,15 @@ def start(request: Request) -> Job:
     with keeper.stdout as pipe:
         line = pipe.readline()  # on Windows, a virtual environment's launcher keeps the pipe open
     answer = wire.unpack(line.removeprefix(wire.MARK), [Answer]) if line.endswith(b"\n") else None
-    if answer != Answer():
+    if not isinstance(answer, Answer):
         keeper.wait()
-    if isinstance(answer, Answer) and answer.refusal:
+    elif answer.refusal:
+        keeper.wait()
         jobs.remove(range(job.id, job.id + 1))
         raise GputuiError(answer.refusal, answer.status)
+    else:
+        for remark in answer.remarks:
+            say(remark)
     _wait_until_known(job.id, job.need)
     if not (job := jobs.load(job.id)).is_alive and answer is None:
         raise GputuiError(f"job {job.id} ended while it was starting. {' '.join(jobs.tail(job)[-1:])}".strip())

@@ -10,7 +10,7 @@ from gputui.base.records import replace
 from gputui.base.text import listed
 from gputui.masking import masks
 from gputui.model import judgement, selector
-from gputui.model.availability import UNUSABLE_STATES, availability_of, reservation_in_words
+from gputui.model.availability import UNUSABLE_STATES, availability_of, reservation_in_words, use_in_words
 from gputui.model.device import Device
 from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
@@ -20,6 +20,7 @@ from gputui.runtimes.environment import Env
 from gputui.runtimes.variables import hiding_variables, variables, visible_parts
 from gputui.sources import kfd, pci, sysfs
 from gputui.sources.opencl import icd
+from gputui.store import claims
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 
@@ -65,6 +66,14 @@ class Choice:
                 found.append(f"warning: {card.title} may have failed before: {doubt.detail}")
         unserved = rocm.unserved(self.cards)
         return found + [f"warning: ROCm programs will not find {c.title}, which has no node in KFD" for c in unserved]
+
+    def held_by_others(self) -> list[str]:
+        """Warnings for a launch that takes the cards that it names without asking whether they are free."""
+        return [
+            f"warning: {card.title} {use_in_words(card)}; --wait waits for it"
+            for card in self.cards
+            if card.id in self.named and card.availability == "held" and not any(map(claims.is_own, card.claims))
+        ]
 
     def _wish(self, env: Env, absent: Sequence[Device]) -> Wish:
         inherited = environment.inherited(env)

@@ -79,6 +79,8 @@ def match(item: str, devices: Sequence[Device]) -> list[Device]:
             matches = _by_identity(item, devices) if len(item) >= SHORTEST_BARE_UUID else []
     else:
         matches = _labelled(item, devices) or _by_identity(item, devices) or _by_partition(item, devices)
+    if not matches and item == "free" and any(device.is_card for device in devices):
+        raise NoMatchError("no card is free; `gputui list` says who has them")
     if not matches:
         raise NoMatchError(f"no device matches {item[:80]!r}. {_inventory(devices)}")
     return matches

@@ -51,10 +51,11 @@ def _cards(ids: Sequence[str]) -> str:
 
 def _cells(job: Job, standing: Standing | None) -> dict[str, Span]:
     state, style = job_state(job)
+    has_not_run = standing or (job.need and not job.attempts)  # version 1.0.0 recorded neither
     return {
         ">JOB": (str(job.id), "bold"),
         "STATE": (f"{state} #{standing.place}" if standing and standing.place else state, style),
-        "STARTED": (DASH if standing else clock.readable(job.running_since or job.started)[5:16], "muted"),
+        "STARTED": (DASH if has_not_run else clock.readable(job.running_since or job.started)[5:16], "muted"),
         ">TIME": (DASH if (seconds := ran_s(job)) is None else units.duration(seconds), "muted"),
         "GPUS": (f"needs {standing.waits_for}" if standing else _cards(job.devices), "muted"),
         ">TRIES": (str(job.attempts or DASH), "warning" if job.attempts > 1 else "muted"),

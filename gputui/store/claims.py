@@ -1,5 +1,6 @@
 """Notes that tell every user who holds a card. Each ends with the last process that has it open."""
 
+import os
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from gputui.model.device import Claim
 from gputui.store import notes, shared
 
 FOLDER = "claims"
+HOLDER_VARIABLE = "GPUTUI_CLAIMED_BY"  # the PID in the claims of the job that a process is part of
 
 
 class Note(NamedTuple):
@@ -20,6 +22,10 @@ def by_card() -> dict[str, list[Claim]]:
         if note.value.claim.kind != "reservation" and (note.value.claim.memory_bytes or 0) >= 0:
             found.setdefault(note.value.card, []).append(note.value.claim)
     return found
+
+
+def is_own(claim: Claim) -> bool:
+    return claim.kind == "job" and str(claim.pid) == os.environ.get(HOLDER_VARIABLE)
 
 
 def post(card_id: str, claim: Claim) -> int | None:

@@ -4,7 +4,7 @@ from collections import deque
 from contextlib import suppress
 
 from gputui import __version__
-from gputui.base.errors import GputuiError, cause_of
+from gputui.base.errors import GputuiError, cause_of, limit_in_words
 from gputui.store import paths, storage
 from gputui.system import SYSTEM
 
@@ -37,7 +37,7 @@ def explain(what: str, error: BaseException) -> str:
     if (repeated := (what, cause_of(error))) not in _logged:  # or one fault in every frame would push out all others
         _logged.append(repeated)
         write(f"{what} failed", error)
-    return f"{what} failed: {cause_of(error)}. {paths.log_file()} may say more"
+    return f"{what} failed: {limit_in_words(error) or cause_of(error)}. {paths.log_file()} may say more"
 
 
 def last_lines(most: int) -> list[str]:

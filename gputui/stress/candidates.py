@@ -7,7 +7,6 @@ from math import inf
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
-from gputui.launch import claiming
 from gputui.masking import plan
 from gputui.masking.plan import Choice
 from gputui.model import judgement
@@ -15,6 +14,7 @@ from gputui.model.availability import availability_of, may_be_settling, use_in_w
 from gputui.model.device import Device
 from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
+from gputui.store import claims
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 
@@ -31,7 +31,7 @@ def in_use(card: Device) -> str | None:
     """A job may test the cards that it holds, and a user those that are reserved for them."""
     if card.reservation and card.reservation.user == SYSTEM.user_name():
         card = judgement.without_reservation(card)
-    if card.claims and all(map(claiming.is_own, card.claims)):
+    if card.claims and all(map(claims.is_own, card.claims)):
         card = replace(card, availability=availability_of(card))
     return use_in_words(card)
 

@@ -11,6 +11,7 @@ import os
 import signal
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
+NO_INTERPRETER = "the interpreter that it names is missing; Windows line ends (CRLF) in a script do that too"
 
 
 def become(command: list[str], env: dict[str, str]) -> int:
@@ -23,9 +24,12 @@ def become(command: list[str], env: dict[str, str]) -> int:
     try:
         os.execvpe(command[0], command, env)
     except OSError as error:
-        missing = isinstance(error, FileNotFoundError)
+        missing, cause = isinstance(error, FileNotFoundError), error.strerror
+        if missing:
+            is_there = "/" in command[0] and os.path.exists(command[0])
+            cause = NO_INTERPRETER if is_there else "no such program"
         if sys.stderr:
-            print(f"gputui: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
+            print(f"gputui: cannot run {command[0]!r}: {cause}", file=sys.stderr)
         return NOT_FOUND if missing else NOT_EXECUTABLE
 
 

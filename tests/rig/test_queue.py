@@ -462,6 +462,57 @@ def test_what_an_ended_job_left_running_keeps_no_other_card_idle(here):
 
 
 @ONE
+def test_what_a_failed_job_left_running_does_not_stall_its_sweep(here):
+    gputui("run", "--batch", batch("sh -c 'sleep 600 & echo $! > child; exit 1'", "true"))
+    gputui("jobs", "wait", 2)
+    assert not psutil.pid_exists(child := int(lines("child")[0])) or is_gone(psutil.Process(child))
+    assert [job["id"] for job in jobs("done")] == [2]
+
+
+@ONE
+def test_a_waiter_names_what_a_successful_job_left_running(here):
+    gputui("run", "--batch", batch("sh -c 'sleep 600 &'", "true"))
+    eventually(lambda: "an ended job left running" in (jobs()[1]["waits_for"] or ""))
+    gputui("jobs", "stop", 1)
+    gputui("jobs", "wait", 2)
+
+
+@ONE
+def test_a_failed_job_is_told_that_its_card_went_bad(here):
+    gputui("run", "--batch", batch(f"sh -c 'echo 79 > /sys/rig/{NVIDIA}/xid; sleep 2; exit 1'"))
+    gputui("jobs", "wait", status=1)
+    eventually(lambda: "is in bad health now" in gputui("jobs", "log", 1).stdout)
+
+
+@ONE
+def test_a_launch_on_a_held_card_warns_its_starter_unless_the_claim_is_its_own(here):
+    assert "held" not in gputui("run", "--count", 1, "--", GPUTUI, "run", "-g", 0, "--", "true").stderr
+    gputui("run", "--detach", "--wait", "--", *until_told("end"))
+    for way in ([], ["--detach"]):
+        assert "is held by another job (job 1" in gputui("run", "-g", 0, *way, "--", "false", status=None).stderr
+    gputui("jobs", "wait", 2, status=1)
+    assert "without waiting" in gputui("jobs", "retry", 2).stderr
+
+
+@ONE
+def test_reserving_again_keeps_what_was_not_given():
+    def reserved(*flags):
+        (one,) = as_json("reserve", 0, *flags)["reservations"]
+        return one["until"], one["reason"]
+
+    until, _ = reserved("--duration", "5d", "--reason", "first")
+    assert reserved("--reason", "second") == (until, "second")
+    sooner, reason = reserved("--duration", "1h")
+    assert sooner < until and reason == "second"
+
+
+@ONE
+def test_a_script_with_windows_line_ends_is_not_called_missing(here):
+    write("crlf.sh", b"#!/bin/sh\r\ntrue\r\n").chmod(0o755)
+    assert "CRLF" in gputui("run", "--", "./crlf.sh", status=127).stderr
+
+
+@ONE
 def test_a_slip_in_the_config_fails_no_job_that_waits(here):
     gputui("run", "--batch", batch(f"sh -c '{until_told('go')[2]}'", "true"))
     write(Path(os.environ["XDG_CONFIG_HOME"], "gputui/config.toml"), "interval = [")

@@ -9,6 +9,7 @@ from gputui.base.errors import GputuiError
 from gputui.base.records import replace
 from gputui.base.text import count, printable
 from gputui.controls.base import Preview
+from gputui.launch import batch
 from gputui.launch.request import Request
 from gputui.model.codec import Verbatim
 from gputui.model.device import Device
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from gputui.masking.plan import Choice
 
 SHOWN_HISTORY = 3
-QUEUE, ANYWHERE = "queue for these cards", "queue for any cards"
+QUEUE, ANYWHERE = "queue for these cards", "queue for any free cards"
 OPTIONS: tuple[tuple[str, ...], ...] = ((), ("verify",), ("isolate",), ("verify", "isolate"), (QUEUE,), (ANYWHERE,))
 
 
@@ -56,7 +57,7 @@ class Launch(Prompt):
         self.previews: dict[bool, list[Paragraph]] = {}  # by whether it is isolated
 
     def show(self) -> None:
-        anywhere = [_fact("Sees", f"the first {count(len(self._cards), 'free card')} that it gets", "good")]
+        anywhere = [_fact("Sees", f"{count(len(self._cards), 'card')}, whichever the queue gives it", "good")]
         recent = enumerate(self.history[:SHOWN_HISTORY])
         self.body.update(
             [
@@ -78,6 +79,8 @@ class Launch(Prompt):
         request = Request(command, gpus, verify="verify" in self._options, isolate="isolate" in self._options)
         if {QUEUE, ANYWHERE} & set(self._options):
             request = replace(request, gpus=gpus if QUEUE in self._options else None, count=len(self._cards), wait=True)
+        if word := batch.meant_for_a_shell(self.text.strip().removeprefix("~")):
+            self.app.say(f"No shell runs it, so {word[:20]!r} is a plain argument; sh -c '...' gives one.")
         self.app.background.spawn(_start(self.app, request))
 
 

@@ -10,6 +10,7 @@ from gputui.ui.drawing.drawn import Drawn, row_spot, scroll_position
 from gputui.ui.state import State
 
 NO_JOBS = "None yet. x launches one."
+LONGEST_COMMAND = 4096
 
 
 def launched(state: State, width: int, height: int) -> Drawn:
@@ -21,8 +22,13 @@ def launched(state: State, width: int, height: int) -> Drawn:
     return Drawn(lines, f"Job {job.id} · {command} · {job_state(job)[0]}", "J shows all · Esc dismisses")
 
 
-def output(state: State, _: int) -> Drawn:
-    return Drawn([[(line, "")] for line in state.work.output.lines], "Output", state.work.output.source)
+def output(state: State, width: int) -> Drawn:
+    """It begins with the whole command, since those of a sweep differ only where the table cuts them."""
+    commands = (shlex.join(job.request.command) for job in state.work.jobs[state.job_place :][:1])
+    lines = [
+        line for command in commands for line in wrapped(command[:LONGEST_COMMAND], width, "muted", ("$ ", "muted"))
+    ]
+    return Drawn([*lines, *([(line, "")] for line in state.work.output.lines)], "Output", state.work.output.source)
 
 
 def table(state: State, width: int, height: int) -> Drawn:
