@@ -21,6 +21,7 @@ REMEMBERED: dict[Code, Severity] = {
     "gpu-hangs": "reject",
     "gpu-crashes": "reject",
     "xid": "warn",
+    "kernel-fails": "warn",
 }
 FAULTS_OF_THE_CARD = ("gpu-lost", "gpu-hangs", "gpu-crashes")
 JUDGED_ELSEWHERE = (
@@ -56,7 +57,7 @@ def memory_health(evidence: Evidence) -> Iterator[Remark]:
     if counts := [n for n in (kept.lifetime_uncorrected, card.errors.ecc_uncorrected) if n is not None]:
         yield Figure("ECC errors", 0, max(counts), "", "reject" if new else "warn" if max(counts) else None)
     elif card.state == "ok" and not card.fault:
-        yield Untested("past memory errors, of which its driver keeps no count")
+        yield Untested("past memory errors, of which the driver keeps no count")
     if retired := [
         n for n in (kept.remapped_corrected, kept.remapped_uncorrected, kept.retired_pages) if n is not None
     ]:

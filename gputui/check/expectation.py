@@ -1,5 +1,6 @@
 """Whether a card is the model that its buyer was promised."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gputui.base.errors import GputuiError
@@ -51,6 +52,14 @@ def _has_the_memory(card: Device, sizes_bytes: Sequence[float], wanted: Name) ->
     low, high = (share * GIB * wanted.memory_gib for share in MEMORY_SHARES)
     answers = {low <= size_bytes <= high for size_bytes in sizes_bytes}
     return answers.pop() if len(answers) == 1 else None
+
+
+def judge_count(text: str, checked: int) -> list[Finding]:
+    """Only at its start is `8x` a count. Later it is a cooler's fans, as in `Ventus 3X`."""
+    if (wanted := re.match(r"([0-9]{1,2}) ?[x×]", text, re.IGNORECASE)) and int(wanted[1]) > checked:
+        summary = f"{wanted[1]} cards were expected, and the check covered {checked}."
+        return [Finding(CODE, "warn", summary, int(wanted[1]), checked)]
+    return []
 
 
 def judge(evidence: Evidence, variants: Sequence[Model], text: str) -> Iterator[Remark]:

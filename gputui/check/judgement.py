@@ -11,17 +11,27 @@ from gputui.store.config import Settings
 
 
 def judge(
-    every: Sequence[Evidence], copies: Sequence[PeerCopy], expected: str | None, settings: Settings
+    every: Sequence[Evidence],
+    copies: Sequence[PeerCopy],
+    expected: str | None,
+    settings: Settings,
+    of_the_machine: Sequence[Finding] = (),
 ) -> list[CardResult]:
-    return [_judge(evidence, every, copies, expected, settings) for evidence in every]
+    return [_judge(evidence, every, copies, expected, settings, of_the_machine) for evidence in every]
 
 
 def _judge(
-    evidence: Evidence, every: Sequence[Evidence], copies: Sequence[PeerCopy], expected: str | None, settings: Settings
+    evidence: Evidence,
+    every: Sequence[Evidence],
+    copies: Sequence[PeerCopy],
+    expected: str | None,
+    settings: Settings,
+    of_the_machine: Sequence[Finding],
 ) -> CardResult:
     card, (variants, about_identity) = evidence.card, identity.identify(evidence)
     remarks = [
         *(expectation.judge(evidence, variants, expected) if expected else ()),
+        *of_the_machine,
         *about_identity,
         *condition.diagnosis(evidence),
         *specification.judge(evidence, variants, settings),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gputui.base import clock
 from gputui.base.errors import GputuiError, UnknownError
 from gputui.base.records import replace
-from gputui.check import condition, judgement, pairs
+from gputui.check import condition, expectation, judgement, pairs
 from gputui.check.evidence import Evidence
 from gputui.check.findings import CardResult, Level, PeerCopy, Result, verdict_of, worst_of
 from gputui.doctor import examination
@@ -139,7 +139,8 @@ class Check:
             )
             for card in subjects.cards
         ]
-        devices = judgement.judge(every, copies, order.expected, self._settings) + self._missing(report)
+        too_few = expectation.judge_count(order.expected, len(every)) if order.expected and not order.gpus else []
+        devices = judgement.judge(every, copies, order.expected, self._settings, too_few) + self._missing(report)
         if not devices:
             raise UnknownError(
                 "\n  ".join(["there is no GPU here to check; `gputui doctor` says more", *subjects.left_out])

@@ -151,7 +151,7 @@ def judge(evidence: Evidence, variants: Sequence[Model], settings: Settings) -> 
             yield Figure(TITLES[measure], None, rate, unit_of(measure))
             if not steady and peak_of(evidence.card, variants, Steady(rate, rate, rate)):
                 summary = f"Its {TITLES[measure]} was measured too briefly to be judged."
-                yield Finding("below-spec", "warn", summary, leaves_doubt=True)
+                yield Finding("not-tested", "warn", summary, leaves_doubt=True)
             else:
                 yield Untested(f"{TITLES[measure]} against a healthy card's, for want of a specification")
     if (fp32 := record.steady.get(FP32)) and fp32.core_clock_mhz:

@@ -8,7 +8,7 @@ from gputui.cli.identifying import devices_for
 from gputui.model import selector
 from gputui.store import past
 
-REMEMBERED = ("stress-failed", "xid", "gpu-hangs", "gpu-crashes")
+REMEMBERED = ("stress-failed", "xid", "gpu-hangs", "gpu-crashes", "kernel-fails")
 
 
 def main(arguments: Namespace) -> int:

@@ -75,6 +75,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     words = [words[1], "--help"] if words[:1] == ["help"] else words
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
         build("").error(f"{words[0][:40]!r}: {no_such(words[0], list(COMMANDS), 'command')}")
+    if words[:1] in (["-g"], ["--gpus"]):
+        build("").error("-g goes after a command, as in `gputui list -g 0`; in the dashboard, / filters the cards")
     if words[:1] == ["jobs"] and len(plain := [word for word in words[1:] if not word.startswith("-")]) == 1:
         words = words if plain[0].lower() in JOB_ACTIONS else ["jobs", "list", *words[1:]]  # as in `jobs failed`
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)
@@ -82,7 +84,11 @@ def parse(words: list[str]) -> argparse.Namespace:
         arguments.jobs, unknown = [*arguments.jobs, *unknown], []  # argparse takes none that follow a flag
     if unknown:
         usage = arguments.parser.format_usage()
-        hint = "; cards go after -g" if "[-g" in usage else "; cards are one list, as in 2,3" if "GPUS" in usage else ""
+        hint = "; cards are one list, as in 2,3" if "GPUS" in usage else ""
+        if "[-g" in usage and not getattr(arguments, "gpus", None):
+            hint = "; cards go after -g"
+        elif hint and unknown[0] == "-g":
+            hint = "; this command takes its cards without -g"
         hint = "; put a model's name in quotes" if getattr(arguments, "expect", None) else hint
         is_cards = unknown[0] == "-g" or not unknown[0].startswith("-")
         arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)[:200]!r}{hint if is_cards else ''}")

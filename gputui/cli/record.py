@@ -96,6 +96,8 @@ def main(arguments: Namespace) -> int:
     path = files.SYSTEM_FILE if arguments.system else files.own_file()
     if arguments.status:
         return _status([one for one in files.existing() if one == path or not arguments.system], as_json=arguments.json)
+    if arguments.json:
+        output.say("warning: --json changes nothing without --status")
     if arguments.stop:
         output.say(control.stop(path))
         return WELL

@@ -128,6 +128,9 @@ class DemoControls(Controls):
         self._rig.ended_s = {pid: self._rig.elapsed_s()} | self._rig.ended_s
         self.refresh()
 
+    def require_program(self, program: str) -> None:
+        """Any can be simulated."""
+
     def launch(self, request: Request) -> int:
         """Its jobs never wait."""
         return self._run_job(Job(len(self._jobs) + 1, request, Verbatim(""), clock.timestamp()))

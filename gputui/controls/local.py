@@ -121,6 +121,11 @@ class LocalControls(Controls):
 
         return shells.settings_line(choice, os.environ)
 
+    def require_program(self, program: str) -> None:
+        from gputui.launch import submitting
+
+        submitting.require_program(program)
+
     def launch(self, request: Request) -> int:
         from gputui.launch import submitting
 

@@ -38,6 +38,11 @@ CHECKS: dict[str, Callable[[Evidence, Device], Finding | None]] = {
 NEED_LINUX = ("pci", "nodes", "access")
 NEED_PROBES = ("loader", "icd", "environment", "enumeration", "kernel")
 UNEXPLAINED: tuple[Code, ...] = ("no-readings", "unreadable", "beside-hard-mask")  # not known to be the card's fault
+REMEMBERED: dict[str, tuple[past.FaultCode, str]] = {
+    "gpu-hangs": ("gpu-hangs", "hangs its driver"),
+    "gpu-crashes": ("gpu-crashes", "crashes its driver"),
+    "kernel-fails": ("kernel-fails", "gives wrong answers"),
+}
 NO_MONITOR = "Having no monitor is not the cause: Linux needs none."
 
 
@@ -55,7 +60,7 @@ def examine(settings: Settings, gpus: str | None, progress: Callable[[str], None
 
 def _with_cpu(devices: Sequence[Device]) -> list[Device]:
     has_cpu = any(device.kind == "cpu" for device in devices)
-    return [*devices, *([] if has_cpu else [Device(id="cpu", kind="cpu", index=len(devices))])]
+    return [*devices, *([] if has_cpu else [Device(id="cpu", kind="cpu", name="CPU", index=len(devices))])]
 
 
 def examine_from(
@@ -86,6 +91,9 @@ def examine_from(
             found += filter(None, [finding])
         ladders.append(Ladder(card.id, card.index, card.name, checks))
         findings += [replace(finding, devices=(card.id,)) for finding in found]
+    for card in (card for card in now.cards if chosen is not None and card.id not in chosen):
+        if finding := listing.culprit(machine, card, in_kernel=False):  # it stops programs on the chosen cards too
+            findings.append(replace(finding, devices=(card.id,)))
     findings += [*drivers.machine_wide(machine), *health.harmless(machine), *_from_the_past(now.devices)]
     if not now.cards:
         evidence = "gputui looked on the PCI bus, in NVML and in every OpenCL driver."
@@ -102,10 +110,12 @@ def examine_from(
     if limit := SYSTEM.tight_limit():
         findings = [_doubted(finding, limit) if finding.code in HANGS else finding for finding in findings]
     try:
-        _remember_hangs(machine, ladders, findings)
+        _remember_faults(machine, ladders, findings)
     except GputuiError as error:
-        unread.append(f"the list of cards that hang, which is not up to date: {error}")
-    wanted = [f for f in merged(findings) if chosen is None or not f.devices or chosen & set(f.devices)]
+        unread.append(f"the list of faulty cards, which is not up to date: {error}")
+    wanted = [
+        f for f in merged(findings) if chosen is None or not f.devices or chosen & set(f.devices) or f.code in HANGS
+    ]
     return Report(time=clock.timestamp(), cards=ladders, findings=wanted, unread=unread, unmerged=findings)
 
 
@@ -125,15 +135,15 @@ def _doubted(finding: Finding, limit: str) -> Finding:
     return replace(finding, confidence="likely", evidence=steps(finding.evidence, f"The doctor ran under {limit}."))
 
 
-def _remember_hangs(machine: Evidence, ladders: Sequence[Ladder], findings: Sequence[Finding]) -> None:
-    """A hang is forgotten only if the card has now run a kernel, and not because it could not be tried."""
+def _remember_faults(machine: Evidence, ladders: Sequence[Ladder], findings: Sequence[Finding]) -> None:
+    """One is forgotten only if the card has now run a kernel, and not because it could not be tried."""
     found: dict[str, past.Fault | None] = {ladder.id: None for ladder in ladders if ladder.checks["kernel"] == "ok"}
     for finding in findings:
-        if finding.code in HANGS and finding.confidence == "confirmed":
-            verb = "hangs" if finding.code == "gpu-hangs" else "crashes"
-            fault = past.Fault(HANGS[finding.code], f"the doctor found that it {verb} its driver", clock.timestamp())
+        if finding.code in REMEMBERED and (finding.severity, finding.confidence) == ("error", "confirmed"):
+            code, words = REMEMBERED[finding.code]
+            fault = past.Fault(code, f"the doctor found that it {words}", clock.timestamp())
             found |= dict.fromkeys(finding.devices, fault)
-    past.keep_hangs(found, machine.devices)
+    past.keep_diagnoses(found, machine.devices)
 
 
 def _climb(machine: Evidence, card: Device) -> tuple[dict[str, Rung], list[Finding]]:

@@ -8,7 +8,6 @@ from gputui.base.records import replace
 from gputui.model.codec import PRIVATE, Lines, OrElse
 from gputui.model.problem import Severity
 from gputui.model.snapshot import SCHEMA
-from gputui.store.past import FaultCode
 
 # From the lowest, each with its title in the ladder.
 LAYERS = {
@@ -27,7 +26,7 @@ REBOOT = "# When nobody else is using the machine:\nsudo reboot"
 LARGE_BARS = "# In firmware, turn on Above 4G Decoding and Resizable BAR, and turn off CSM."
 IF_NOT_MEANT = "# If that is not intended:"
 SEVERITIES = ("error", "warning", "note")
-HANGS: dict[str, FaultCode] = {"gpu-hangs": "gpu-hangs", "gpu-crashes": "gpu-crashes"}  # a hard mask cures these
+HANGS = ("gpu-hangs", "gpu-crashes")  # a hard mask cures these
 Confidence = Literal["confirmed", "likely"]
 Rung = Annotated[Literal["ok", "failed", "unknown", "skipped"], OrElse("unknown")]
 

@@ -55,7 +55,7 @@ def is_left_visible(machine: Evidence, card: Device) -> Finding | None:
 
 
 def enumeration(machine: Evidence, card: Device) -> Finding | None:
-    if finding := _culprit(machine, card, in_kernel=False):
+    if finding := culprit(machine, card, in_kernel=False):
         return finding
     if machine.offering(card):
         return None
@@ -78,7 +78,7 @@ def enumeration(machine: Evidence, card: Device) -> Finding | None:
     )
 
 
-def _culprit(machine: Evidence, card: Device, *, in_kernel: bool) -> Finding | None:
+def culprit(machine: Evidence, card: Device, *, in_kernel: bool) -> Finding | None:
     for probe in machine.probes.drivers:
         if (found := probe.culprits.get(card.id)) and found.listed == in_kernel:
             code, verb = ("gpu-hangs", "hangs") if found.outcome == "hung" else ("gpu-crashes", "crashes")
@@ -253,7 +253,7 @@ def _fglrx(card: Device) -> Finding:
 
 
 def kernel(machine: Evidence, card: Device) -> Finding | None:
-    if finding := _culprit(machine, card, in_kernel=True):
+    if finding := culprit(machine, card, in_kernel=True):
         return finding
     failures = {probe.driver.name: why for probe in machine.offering(card) if (why := probe.kernels.get(card.id))}
     if not failures:

@@ -19,7 +19,7 @@ VERDICTS = {
 STYLES = {"reject": "critical bold", "warn": "warning bold", "note": "muted", None: ""}
 COLUMNS = {  # by figure, and in the order in which they give way on a narrow screen
     "FP32": "FP32",
-    "bandwidth": "MEM RATE",
+    "bandwidth": "BANDWIDTH",
     "temperature": "TEMP",
     "power": "POWER",
     "link": "LINK",
@@ -82,7 +82,8 @@ def of_hosts(results: Sequence[Result], width: int, *, has_all: bool) -> list[Li
 
 
 def _finding(finding: Finding, whose: str, width: int) -> list[Line]:
-    lead = (f"{finding.severity.upper():<7}", STYLES[finding.severity])
+    word = "unsure" if finding.leaves_doubt else finding.severity  # it is what makes a verdict inconclusive
+    lead = (f"{word.upper():<7}", STYLES[finding.severity])
     return wrapped(f"{whose}{finding.code}: {finding.summary}", width, "", lead)
 
 
@@ -164,7 +165,7 @@ def _several(cards: Sequence[CardResult], width: int) -> list[Line]:
             break
         names.pop()
     has_shares = any((figure := card.figure(name)) and figure.expected for card in cards for name in AS_SHARES)
-    key = optional(has_shares, "A rate in % is of a healthy card's.", "muted")
+    key = optional(has_shares, "A healthy card's rate is 100%.", "muted")
     return [*(fitted(line, width) if line_width(line) > width else line for line in table), *([key] if key else [])]
 
 

@@ -1,4 +1,4 @@
-"""What is remembered against a card: failed tests, grave Xids, and hangs that the doctor confirmed."""
+"""What is remembered against a card: failed tests, grave Xids, and what the doctor confirmed."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -11,7 +11,7 @@ from gputui.store import paths
 from gputui.store.card_files import CardFile
 from gputui.system import SYSTEM
 
-FaultCode = Literal["xid", "gpu-hangs", "gpu-crashes"]
+FaultCode = Literal["xid", "gpu-hangs", "gpu-crashes", "kernel-fails"]
 
 
 class Fault(NamedTuple):
@@ -60,8 +60,8 @@ def keep_xid(id: str, devices: Sequence[Device], fault: Fault) -> None:
     faults().update([id], devices, lambda _, kept: [*(old for old in kept if old.code != "xid"), fault])
 
 
-def keep_hangs(found: Mapping[str, Fault | None], devices: Sequence[Device]) -> None:
-    """None says that the doctor tried that card, and it did not hang."""
+def keep_diagnoses(found: Mapping[str, Fault | None], devices: Sequence[Device]) -> None:
+    """None says that the doctor tried that card, and its kernel ran well."""
     file = faults()
 
     def change(device: Device, kept: list[Fault]) -> list[Fault]:

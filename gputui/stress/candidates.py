@@ -22,7 +22,7 @@ from gputui.system import SYSTEM
 def cautions(card: Device) -> list[str]:
     """Why a card is tested only when it is named."""
     found = ["drives a display"] if card.display else []
-    if card.is_card and card.state != "asleep" and card.main_temperature[0] is None:
+    if card.is_card and card.state not in ("asleep", "lost") and card.main_temperature[0] is None:
         found.append("has no temperature sensor")
     return found
 

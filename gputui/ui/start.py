@@ -52,8 +52,10 @@ def run(setup: Setup, updates: UpdateQueue) -> int:
             app.run(mouse=setup.settings.mouse)
         finally:
             updates.divert(None)
-    if setup.feeds[0].is_real and any(not (run.verdict or run.detached) for run in app.work.runs):
-        _remark("a stress test that was started here ends with it; `gputui stress --detach` goes on")
+    if setup.feeds[0].is_real and app.work.check_progress:
+        _remark("the check has ended with the dashboard, and has no verdict; `gputui check` runs one by itself")
+    elif setup.feeds[0].is_real and any(not (run.verdict or run.detached) for run in app.work.runs):
+        _remark("a stress test that was started here has ended with it; one from `gputui stress --detach` would go on")
     if app.background.has_unsaved_work:
         _remark("the last change was still waiting for a lock or the disk, and may not be kept")
     return app.return_code or 0

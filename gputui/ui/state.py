@@ -103,6 +103,13 @@ class Work(NamedTuple):
     check_progress: str | None = None
     family: Sequence[Relative] = ()  # of the process that is open
     usage: Usage | str | None = None  # or why there is none
+    checked_ids: frozenset[str] = frozenset()
+
+    @property
+    def check_runs(self) -> list[Run]:
+        """The load of a check that is going on. Other cards may have tests of their own."""
+        going = (run for run in self.runs if self.check_progress and not (run.verdict or run.detached))
+        return [run for run in going if all(card.id in self.checked_ids for card in run.devices)]
 
 
 class State:

@@ -93,6 +93,5 @@ def _unread(card: Device) -> Explanation:
     unread = explain(card, Judgement("no-load" if is_only_in_opencl else "unread"), Signals())
     if is_read(card) or not card.problem:
         return unread
-    return replace(
-        unread, summary=sentence(f"the card gives no readings: {card.problem}"), advice="Ask `gputui doctor`."
-    )
+    lack = "the card's readings cannot be trusted" if card.has("sensor-fault") else "the card gives no readings"
+    return replace(unread, summary=sentence(f"{lack}: {card.problem}"), advice="Ask `gputui doctor`.")

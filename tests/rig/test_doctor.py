@@ -279,6 +279,12 @@ def test_cards_that_fail_only_in_a_kernel():
         ("gpu-hangs", [NVIDIA]),
         ("kernel-fails", [AMD]),
     ]
+    assert [[p["code"] for p in card["problems"]] for card in as_json("list", "--no-opencl")["devices"]] == [
+        ["gpu-hangs"],
+        ["kernel-fails"],
+    ]
+    gputui("clear", 1)
+    assert gputui("run", "--count", 1, "--", "printenv", "GPUTUI_GPUS").stdout == "1\n"
 
 
 @rig_of(

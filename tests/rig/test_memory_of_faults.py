@@ -93,7 +93,8 @@ def test_a_grave_xid_outlasts_the_gputui_that_heard_it():
 
 @rig_of("fiji", {"model": "fiji", "fault": "wedged"})
 def test_a_hang_that_the_doctor_confirmed_is_remembered():
-    gputui("doctor", status=1, GPUTUI_TIMEOUTS_PROBE="4")
+    asked_of_its_neighbour = gputui("doctor", "-g", 0, status=1, GPUTUI_TIMEOUTS_PROBE="4")
+    assert "hangs every OpenCL program" in asked_of_its_neighbour.stdout
     assert [problem["code"] for problem in devices("--no-opencl")[SECOND]["problems"]] == ["gpu-hangs"]
 
 

@@ -80,7 +80,9 @@ async def test_masks_and_labels(user):
 async def test_launching_and_its_history(user):
     await user.press("j", "x")
     await user.sees("CUDA_VISIBLE_DEVICES= ")
-    await user.press(*"clinfo -l", "enter")
+    await user.press(*"clnfo", "enter")
+    await user.sees("no such program")
+    await user.press("ctrl+u", *"clinfo -l", "enter")
     await user.sees("gfx803")
     assert "4090" not in gputui("jobs", "log", 1).stdout
     await user.press("x", "up")
@@ -113,6 +115,18 @@ async def test_a_detached_run_is_shown_and_stopped(user):
     await user.sees("detached")
     await user.press("s")
     await user.sees("interrupted")
+
+
+@rig_of("rtx4090", "rtx4090")
+@piloted(opencl=False)
+async def test_stopping_a_check_spares_another_cards_test(user):
+    gputui("stress", "-g", 0, "--detach", "--duration", "10m", "--tests", "pcie")
+    await user.sees("detached")
+    await user.press("j", "A")
+    await user.sees("s stops the load")
+    await user.press("s")
+    await user.sees("Not tested")
+    assert [[card.id for card in run.devices] for run in runs.active()] == [[NVIDIA]]
 
 
 @rig_of("rtx4090")

@@ -40,6 +40,8 @@ def test_an_event_leads_to_its_moment_where_nothing_can_be_changed(tmp_path):
         terminal.wait_for("off in the past")
         terminal.type("@3/4\r")
         terminal.wait_for("is no moment")
+        terminal.type("\x159d\r")
+        terminal.wait_for(r"(?s)has nothing from.*When: 9d")
         terminal.type("\x1590m\r")
         terminal.wait_for(r"(?s)PAST.*71°C.*nightjob")
         terminal.type("\x1b")

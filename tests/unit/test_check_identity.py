@@ -174,3 +174,8 @@ def test_an_expectation_that_names_nothing_is_refused(typed, complaint):
 
 def test_the_longest_name_in_a_title_is_meant():
     assert {model.name for model in models.mentioned(Name.of("PNY RTX 6000 Ada"))} == {"RTX 6000 Ada"}
+
+
+@pytest.mark.parametrize(("typed", "warnings"), [("2x 4090", 0), ("4 × RTX 4090", 1), ("MSI RTX 4090 Ventus 3X", 0)])
+def test_fewer_cards_than_were_expected_warn(typed, warnings):
+    assert len(expectation.judge_count(typed, 2)) == warnings

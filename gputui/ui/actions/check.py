@@ -57,6 +57,8 @@ async def _start(app: Dashboard, cards: list[Device], *, force: bool) -> None:
         finally:
             app.background.soon(partial(show, None))
 
-    app.work = app.work._replace(check=None, check_progress="Starting")
+    app.work = app.work._replace(
+        check=None, check_progress="Starting", checked_ids=frozenset(card.id for card in cards)
+    )
     app.background.spawn(checking())
     app.background.soon(partial(app.turn_to, "check"))  # once the question has closed

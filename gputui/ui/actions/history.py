@@ -1,7 +1,6 @@
 """Going back in time, reading the usage, and starting the recorder."""
 
 import time
-from collections.abc import Awaitable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -28,15 +27,18 @@ async def ask_for_a_moment(app: Dashboard) -> None:
     from gputui.ui.dialogs.prompt import Prompt
     from gputui.ui.dialogs.question import Answer, Paragraph
 
-    def go() -> Awaitable[None]:
-        return go_to(app, moments.parse_past_s(prompt.text))
+    async def go() -> None:
+        await go_to(app, moments.parse_past_s(prompt.text))
+        prompt.close()
 
     if not {"history", "replay"} & app.state.modes:
         raise GputuiError(NOT_HERE)
     if "history" in app.state.modes and not await app.background.in_thread(files.existing):
         raise GputuiError(NO_HISTORY)
     hint = Paragraph("Such as 03:00, yesterday 3am, fri 17:00, or 2h for two hours ago.", "muted")
-    app.push_screen(prompt := Prompt("Go to a time", "When: ", [Answer(("enter",), "go", go)], body=[hint]))
+    app.push_screen(
+        prompt := Prompt("Go to a time", "When: ", [Answer(("enter",), "go", go, closes=False)], body=[hint])
+    )
 
 
 async def go_to_event(app: Dashboard, event: Event) -> None:

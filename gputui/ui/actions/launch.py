@@ -51,7 +51,10 @@ def _in_words(choice: "Choice", preview: Preview) -> list[Paragraph]:
 
 class Launch(Prompt):
     def __init__(self, cards: list[Device]) -> None:
-        answers = [Answer(("enter",), "launch", self._launch), Answer(("tab",), "options", self._next_options, False)]
+        answers = [
+            Answer(("enter",), "launch", self._launch, closes=False),
+            Answer(("tab",), "options", self._next_options, closes=False),
+        ]
         super().__init__(f"Launch on {targets.names(cards)}", "$ ", answers)
         self._cards, self._options = cards, OPTIONS[0]
         self.previews: dict[bool, list[Paragraph]] = {}  # by whether it is isolated
@@ -71,7 +74,7 @@ class Launch(Prompt):
         self._options = OPTIONS[(OPTIONS.index(self._options) + 1) % len(OPTIONS)]
         self.show()
 
-    def _launch(self) -> None:
+    async def _launch(self) -> None:
         if not (words := parse_command(self.text)):
             raise GputuiError("Type a command, or press Esc.")
         command = tuple(map(Verbatim, (os.path.expanduser(words[0]), *words[1:])))
@@ -79,6 +82,9 @@ class Launch(Prompt):
         request = Request(command, gpus, verify="verify" in self._options, isolate="isolate" in self._options)
         if {QUEUE, ANYWHERE} & set(self._options):
             request = replace(request, gpus=gpus if QUEUE in self._options else None, count=len(self._cards), wait=True)
+        await self.app.background.on_disk(partial(self.app.controls().require_program, command[0]))
+        if not self.close():  # by Esc, or a second Enter, while the disk was slow
+            return
         if word := batch.meant_for_a_shell(self.text.strip().removeprefix("~")):
             self.app.say(f"No shell runs it, so {word[:20]!r} is a plain argument; sh -c '...' gives one.")
         self.app.background.spawn(_start(self.app, request))

@@ -12,16 +12,19 @@ from gputui.ui.dialogs.question import Answer, Paragraph, Question
 
 
 async def toggle(app: Dashboard) -> None:
-    controls, stops_all = app.controls(), app.page_name in ("stress", "check")
+    controls, stops_all = app.controls(), app.page_name == "stress"
     ids = {row.device.id for row in app.state.targets if row.device and not row.host}
     await app.background.finish_disk_work()  # an earlier press may still be starting one
     going = [run for run in app.work.runs if not run.verdict]
-    if stopping := [run for run in going if stops_all or any(c.id in ids and not c.verdict for c in run.devices)]:
+    stopping = [run for run in going if stops_all or any(c.id in ids and not c.verdict for c in run.devices)]
+    if is_checking := app.page_name == "check" and app.work.check_progress:
+        stopping = app.work.check_runs
+    if stopping:
         for run in stopping:
             controls.stop_stress(run)
         app.say("Stopping the stress test.", "warning")
         return
-    if app.page_name == "check" and app.work.check_progress:
+    if is_checking:
         raise GputuiError("The check has no load running at this moment.")
     choice = await targets.choice(app, targets.cards(app))
 

@@ -36,6 +36,12 @@ class Prompt(Question):
             yield Label(self._prompt, markup=False)
             yield self.field
 
+    def close(self) -> bool:
+        """Called once its work has gone well, or a correction would be taken for keys. False if it was closed."""
+        if is_open := self.app.screen is self:
+            self.dismiss()
+        return is_open
+
     def on_mount(self) -> None:
         self.field.action_end()
 

@@ -57,17 +57,18 @@ def draw(state: State, width: int) -> Drawn:
 
 def _standing(device: Device, width: int) -> list[Line]:
     holders = ", ".join(map(holder, device.claims))
+    is_unfit = device.availability == "free" and device.health == "bad"  # the table does not call it free either
     summary = [
         [("Health ", "muted"), (device.health, HEALTH_STYLES[device.health])],
         optional(device.state != "ok", device.state, "bold"),
-        [(f"held by {holders}" if holders else device.availability, "bold")],
+        [(f"held by {holders}" if holders else "unused" if is_unfit else device.availability, "bold")],
         [] if words.is_free(device) else words.use(device)[1 if holders else 0 :],  # a holder has been named
         optional(device.label, f"labelled {device.label}", "accent"),
     ]
     remarks = [(sentence(problem.detail), words.SEVERITY_STYLES[problem.severity]) for problem in device.problems]
     remarks += [(sentence(describe(device.mask)), "memory")] if device.mask else []
     remarks += optional(device.hidden_by, f"Hidden by {device.hidden_by}.", "memory")
-    if verdict := device.last_stress:
+    if (verdict := device.last_stress) and not device.has("stress-failed"):
         remarks.append(
             (f"Last stress test: {verdict.verdict}, {clock.readable(verdict.time)}: {verdict.explanation}", "")
         )

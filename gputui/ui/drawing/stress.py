@@ -22,7 +22,8 @@ def progress(state: State, width: int) -> Drawn:
     going = next((run for run in state.work.runs if not run.verdict), None)
     facts = [units.duration(going.duration_s), *(["detached"] if going.detached else [])] if going else []
     lines = [line for run in state.work.runs for card in run.devices for line in summary(card, width)]
-    return Drawn(lines, " · ".join(["Stress test", *facts]), f"{'s stops' if going else 'Esc dismisses'} · S shows all")
+    title, key = ("Check", "A") if going in state.work.check_runs else ("Stress test", "S")
+    return Drawn(lines, " · ".join([title, *facts]), f"{'s stops' if going else 'Esc dismisses'} · {key} shows all")
 
 
 def _tiles(run: Run, card: CardRun) -> list[Tile]:
@@ -73,7 +74,7 @@ def check(state: State, width: int) -> Drawn:
         tested = [(run, record) for card in result.devices for record in card.stress]
     else:
         step = state.work.check_progress
-        tested = [(run, card) for run in state.work.runs if step and not run.verdict for card in run.devices]
+        tested = [(run, card) for run in state.work.check_runs for card in run.devices]
         lines = wrapped(f"{step}…" if step else "The check could not finish; r tries again.", width, "accent")
         lines += [line for _, card in tested for line in summary(card, width)]
     for run, card in tested:

@@ -45,7 +45,8 @@ def why(state: State, width: int) -> Drawn:
         return Drawn([[("There is no GPU here.", "muted")]], "Why")
     found = state.fleet.histories[row.host].recent.explanations(row.snapshot.cards)
     lines = explanation_lines(sorted(found, key=lambda one: one.id != row.key[1]), width)
-    return Drawn(lines, f"Why · {row.snapshot.host}", f"from the last {KEPT_READINGS} readings")
+    foot = "from the readings that have been played; Space plays" if "past" in state.modes else ""
+    return Drawn(lines, f"Why · {row.snapshot.host}", foot or f"from the last {KEPT_READINGS} readings")
 
 
 def doctor(state: State, width: int) -> Drawn:
