@@ -70,7 +70,7 @@ class Choice:
     def held_by_others(self) -> list[str]:
         """Warnings for a launch that takes the cards that it names without asking whether they are free."""
         return [
-            f"warning: {card.title} {use_in_words(card)}; --wait waits for it"
+            f"warning: {card.title} {use_in_words(card)}"
             for card in self.cards
             if card.id in self.named and card.availability == "held" and not any(map(claims.is_own, card.claims))
         ]

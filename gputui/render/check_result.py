@@ -81,15 +81,20 @@ def of_hosts(results: Sequence[Result], width: int, *, has_all: bool) -> list[Li
     return lines + wrapped("; ".join(gaps) + ".", width, "muted", ("Not tested  ", "muted"))
 
 
-def _finding(finding: Finding, whose: str, width: int) -> list[Line]:
-    word = "unsure" if finding.leaves_doubt else finding.severity  # it is what makes a verdict inconclusive
+def _finding(finding: Finding, whose: str, width: int, *, is_undecided: bool = False) -> list[Line]:
+    word = "unsure" if finding.leaves_doubt and is_undecided else finding.severity
     lead = (f"{word.upper():<7}", STYLES[finding.severity])
     return wrapped(f"{whose}{finding.code}: {finding.summary}", width, "", lead)
 
 
 def _findings(result: Result, width: int) -> list[list[Line]]:
     return [
-        _finding(finding, f"{wording.whose(cards)}, " if result.devices[1:] else "", width)
+        _finding(
+            finding,
+            f"{wording.whose(cards)}, " if result.devices[1:] else "",
+            width,
+            is_undecided=any(card.verdict == "inconclusive" for card in cards),
+        )
         for finding, cards in wording.findings(result)
     ]
 
