@@ -15,7 +15,8 @@ from statistics import median
 
 from ptycost import Program
 
-REPEATS, SETTLING_S, STEADY_S = 9, 5, 15
+REPEATS, SETTLING_S, BUSY_S = 9, 5, 15
+IDLE_S = 60  # long enough for one of gputui's repaints, which are most of its output when idle
 TEMPERATURE = rb"\d\d(\xc2\xb0|f)?C"  # f is the degree sign among a terminal's line-drawing characters
 TEXTUAL_STARTS = b"\x1b[?2004h"  # it turns bracketed paste on just before its first frame
 MONITORS = {"gputui": ["gputui"], "nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
@@ -59,10 +60,10 @@ def report(title, figures):
     print(f"{title:<34}{own:9.2f}   {', '.join(peers)}", flush=True)
 
 
-def steady(command):
+def steady(command, seconds):
     with Program(command) as program:
         program.drain(SETTLING_S)
-        return program.steady(STEADY_S)
+        return program.steady(seconds)
 
 
 def monitors():
@@ -90,14 +91,14 @@ def commands():
         report(f"{words}, ms", medians_ms({name: lambda c=c: command_s(c) for name, c in pair.items()}))
 
 
-def steady_costs(label):
-    costs = {name: steady(command) for name, command in monitors().items()}
+def steady_costs(label, seconds):
+    costs = {name: steady(command, seconds) for name, command in monitors().items()}
     for title in costs["gputui"]:
         report(f"{label}: {title}", {name: cost[title] for name, cost in costs.items()})
 
 
 def idle():
-    steady_costs("idle")
+    steady_costs("idle", IDLE_S)
 
 
 def busy():
@@ -106,7 +107,7 @@ def busy():
     ) as load:
         try:
             load.stdout.readline()
-            steady_costs("busy")
+            steady_costs("busy", BUSY_S)
             if load.poll() is not None:
                 sys.exit("the load ended early, so the busy figures are wrong")
         finally:
