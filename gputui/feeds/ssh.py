@@ -17,7 +17,8 @@ from gputui.system import SYSTEM
 
 CONNECT_S = 10
 MOST_HOSTS = 1000
-COMMAND_NOT_FOUND = 127
+COMMAND_NOT_FOUND, SSH_FAILED = 127, 255
+KEPT_STDERR_BYTES = 8192  # a complaint may be followed by a list of all the cards
 USER_INSTALL = "~/.local/bin/gputui"  # where pipx and uv put it; a shell started by ssh often lacks it on its PATH
 NOT_INSTALLED = "gputui is not installed there, or set remote_command to its path"
 # The user's config says how to reach a host. What it says about a session there is meant for their own logins.
@@ -75,6 +76,7 @@ class Connection:
         assert self._ssh.stdout and self._ssh.stderr
         self.stdout, stderr = self._ssh.stdout, self._ssh.stderr
         self.complaint = ""  # the last that gputui there, or else ssh, has said
+        self._last_line = ""
         try:
             self._listener = threads.start("listening to ssh", lambda: self._keep_last_complaint(stderr))
         except GputuiError:
@@ -82,11 +84,14 @@ class Connection:
             raise
 
     def _keep_last_complaint(self, pipe: IO[bytes]) -> None:
+        said = b""
         with pipe:
             while chunk := os.read(pipe.fileno(), 4096):
-                lines = chunk.decode(errors="replace").strip().splitlines()
-                if lines := [line for line in lines if line.startswith("gputui")] or lines:
-                    self.complaint = printable(lines[-1].removeprefix("gputui: ")[:200])
+                said = (said[-KEPT_STDERR_BYTES:] if self.complaint else b"") + chunk  # one message may come in pieces
+                if lines := said.decode(errors="replace").strip().splitlines():
+                    own = next((line for line in reversed(lines) if line.startswith("gputui")), lines[-1])
+                    self.complaint = printable(own.removeprefix("gputui: ")[:200])
+                    self._last_line = printable(lines[-1][:200])
                 time.sleep(0.01)  # a flood must not take this process's time
 
     @property
@@ -104,6 +109,8 @@ class Connection:
         self.hang_up()
         status = self._ssh.wait()
         self._listener.join(1)
+        if status == SSH_FAILED and self.complaint:  # then what gputui said before is not the cause
+            self.complaint = self._last_line or self.complaint
         for pipe in filter(None, (self.stdout, self._ssh.stdin)):
             pipe.close()
         return status

@@ -63,6 +63,20 @@ def test_each_bad_host_says_what_it_is_and_holds_up_no_other(tmp_path):
     assert {host: words in told[host] for host, (_, words) in bad.items()} == dict.fromkeys(bad, True)
 
 
+@PAIR
+def test_a_complaint_that_comes_in_pieces_is_told_whole(tmp_path):
+    def in_pieces(status, *pieces):
+        return "".join(f"printf '{piece}' >&2; sleep 0.2; " for piece in pieces) + f"exit {status}"
+
+    flag = stand_in(
+        tmp_path,
+        refuses=in_pieces(3, "gputui:", " no device", " matches\\n", "   0  a card\\n"),
+        drops=in_pieces(255, "gputui: a remark\\n", "Connection", " reset\\n"),
+    )
+    told = dict(line.split(": ", 2)[1:] for line in gputui("list", "--json", *flag, status=3).stderr.splitlines())
+    assert told == {"refuses": "no device matches", "drops": "down: Connection reset"}
+
+
 @rig_of("rtx4090", {"model": "fiji", "driver": "none"})
 def test_the_doctor_tells_a_shared_finding_once_with_its_fix_whole(tmp_path):
     flag, own = stand_in(tmp_path, a=REAL, b=REAL), as_json("doctor", status=1)
