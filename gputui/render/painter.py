@@ -13,7 +13,8 @@ RESET = "\x1b[0m"
 PLAIN = Look(None, None)
 UNKNOWN = "\0"
 BRIDGED_CELLS = 3  # writing this many again is shorter than moving over them
-LONG_BLANK = re.compile(" {12,}")
+ERASURE_BYTES = 5  # and as many to move over what is erased
+LONG_BLANK = re.compile(f" {{{2 * ERASURE_BYTES + 1},}}")
 
 
 def _code(colour: Colour, base: int) -> str:
@@ -123,19 +124,32 @@ class Painter:
     def _write(self, row: int, start: int, end: int) -> None:
         chars, looks = self._rows[row]
         self._codes.append(_move(self._cursor, row, start))
+        unsent = ""  # all in the present look, so that neighbouring blanks are erased as one
         for look, run in groupby(zip(chars[start:end], looks[start:end], strict=True), key=itemgetter(1)):
             text = "".join([char for char, _ in run])
             if look != self._look and not (text.isspace() and _same_when_blank(look, self._look)):
-                self._codes.append(change_of_look(self._look, look))
-                self._look = look
-            if self._erases_in_colour and len(text) > 11 and not look.reverse:
-                text = LONG_BLANK.sub(lambda blank: f"\x1b[{len(blank[0])}X\x1b[{len(blank[0])}C", text)
-            self._codes.append(text)
-        self._cursor = (row, end) if end < len(chars) else None  # at the edge, terminals differ
+                self._codes += self._with_erasures(unsent), change_of_look(self._look, look)
+                self._look, unsent = look, ""
+            unsent += text
+        if self._can_erase() and (blanks := len(unsent) - len(unsent.rstrip(" "))) > ERASURE_BYTES:
+            self._codes += self._with_erasures(unsent[:-blanks]), f"\x1b[{blanks}X"  # the cursor stays before them
+            end -= blanks
+        else:
+            self._codes.append(self._with_erasures(unsent))
+        is_sure = end < len(chars) and row not in self._uneven_rows  # at the edge, terminals differ
+        self._cursor = (row, end) if is_sure else None
+
+    def _can_erase(self) -> bool:
+        return self._erases_in_colour and not self._look.reverse
+
+    def _with_erasures(self, text: str) -> str:
+        if len(text) <= 2 * ERASURE_BYTES or not self._can_erase():
+            return text
+        return LONG_BLANK.sub(lambda blank: f"\x1b[{len(blank[0])}X\x1b[{len(blank[0])}C", text)
 
 
 def _move(cursor: tuple[int, int] | None, row: int, column: int) -> str:
-    absolute = f"\x1b[{row + 1};{column + 1}H"
+    absolute = f"\x1b[{row + 1};{column + 1}H" if column else f"\x1b[{row + 1}H"
     if cursor is None or row < cursor[0]:
         return absolute
     down, right = row - cursor[0], column - cursor[1]
