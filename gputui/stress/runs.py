@@ -103,7 +103,7 @@ def cut_short(runs: Sequence[Run]) -> list[tuple[list[str], str]]:
     stories, tested = [], set[str]()
     for run in (run for run in runs if run.host == SYSTEM.host_name()):  # another node's cards have the same addresses
         cards = [card for card in run.devices if card.reason == "interrupted" and card.id not in tested]
-        if cards and run.ended is None:
+        if cards and run.verdict and run.ended is None:  # one that is being stopped has no verdict yet
             what = "; ".join(f"GPU {card.index} ({card.id}): {card.explanation}" for card in cards)
             when = clock.readable(run.updated or run.started)
             stories.append(([card.id for card in cards], f"a stress test was cut off at {when}. {what}"))

@@ -11,11 +11,12 @@ from gputui.base.errors import GputuiError
 from gputui.base.units import GIB, MIB
 from gputui.model.readings import Errors, Partition
 from gputui.store import config
-from gputui.stress import run_writer
+from gputui.stress import run_writer, runs
 from gputui.stress.card_test import CardTest
 from gputui.stress.messages import Ended, Found, Hello, Measured, MemoryCovered, Stage, Turn, Unproved
 from gputui.stress.record import CardRun, Ending, Run
 from gputui.stress.record import TestResult as Result
+from gputui.system import SYSTEM
 
 COOL = {"temperature_c": 60, "temperature_limit_c": 90, "memory_total_bytes": 16 * GIB, "driver": "nvidia"}
 
@@ -208,3 +209,13 @@ def test_one_partitions_pass_is_not_kept_in_place_of_anothers_failure(monkeypatc
     assert writer._disk.finish(30)
     writer.close()
     assert kept == ["fail", "fail"]
+
+
+def test_a_run_is_called_cut_off_only_once_its_supervisor_is_gone(monkeypatch):
+    stopped = CardRun(card().id, 0, verdict="inconclusive", reason="interrupted", explanation="it was stopped")
+    run = Run(1, SYSTEM.host_name(), "2027-01-01T00:00:00+00:00", 60, devices=[stopped])
+    monkeypatch.setitem(runs.heard, 1, runs.Heard(run, is_going=True))
+    assert runs.cut_short([runs.current(1)]) == []
+    runs.heard[1] = runs.Heard(run, is_going=False)
+    ((ids, story),) = runs.cut_short([runs.current(1)])
+    assert ids == [stopped.id] and "was cut off" in story
