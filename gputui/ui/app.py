@@ -35,7 +35,7 @@ from gputui.ui.terminal.modes import Terminal
 from gputui.ui.update_queue import UpdateQueue
 
 PAST_MODES = frozenset({"replay", "history", "past"})
-REPAINT_S = 60  # what the kernel or `wall` has written over the screen lasts no longer
+REPAINT_S = 120  # what the kernel or `wall` writes over the screen lasts no longer; it is half of the idle output
 
 
 class Dashboard(CellFilteredApp, inherit_bindings=False):

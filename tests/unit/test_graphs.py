@@ -1,6 +1,7 @@
 """The history of readings, and the graphs of it."""
 
 import tracemalloc
+from itertools import pairwise
 from math import isnan, nan
 
 import pytest
@@ -106,3 +107,17 @@ def test_a_new_graph_of_an_idle_card_never_takes_back_what_it_has_drawn(first_se
         built = graphs.of_card("load", card(utilization_percent=0), history.track(ID), 60, named=True)(60)
         drawn.append(len(built.curves[0].window.values))
     assert drawn == sorted(drawn) and drawn[:3] == [1, 2, 3] and drawn[-1] > 14
+
+
+@pytest.mark.parametrize("working_s", range(8, 16))
+@pytest.mark.parametrize("pace", [graphs.PACE, graphs.SIDE_PACE])
+def test_the_graph_of_a_card_that_comes_to_rest_slows_and_never_goes_backwards(working_s, pace):
+    history, ends = History(1), []
+    for second in range(50):
+        history.add(snapshot(card(utilization_percent=90 * (second < working_s)), at_s=second))
+        built = graphs.of_card("load", card(), history.track(ID), 60, named=True, pace=pace)(60)
+        ends.append(built.curves[0].window.end)
+    moves = [later - earlier for earlier, later in pairwise(ends)]
+    assert min(moves) == 0
+    assert set(moves[working_s : working_s + 6]) == {0, pace}
+    assert set(moves[working_s + 16 :]) == {0, graphs.IDLE_PACE}

@@ -18,7 +18,7 @@ BEST_SHAPE = 5  # cells across for each one down
 RANGES_S = (60, 120, 300, 900, 3600, 4 * 3600, 12 * 3600, *(days * 86400 for days in (1, 3, 7, 30, 90, 365)))
 GROWING_RANGES_S = RANGES_S[:3]
 # A graph moves once in this many readings, since its moves are most of the dashboard's CPU and output.
-PACE, SIDE_PACE, IDLE_PACE = 2, 4, 10
+PACE, SIDE_PACE, IDLE_PACE = 2, 4, 8
 FIRST_VALUES = 4  # are drawn as they come, so that a new graph is not empty
 Builder = Callable[[int], Chart]  # from its width
 
@@ -31,8 +31,11 @@ def range_of(state: State, tracks: Sequence[Track]) -> int:
     return next((range_s for range_s in GROWING_RANGES_S if range_s >= known_s), GROWING_RANGES_S[-1])
 
 
-def _paced(window: Window, pace_s: float) -> Window:
-    steps = max(1, round(pace_s / window.step_s))
+def _paced(window: Window, track: Track, pace: int) -> Window:
+    """It slows once the card has rested for a whole idle move. That begins on a move, so it never goes backwards."""
+    steps = max(1, round(IDLE_PACE * track.step_s / window.step_s))
+    if track.has_worked((steps + window.end % steps) * window.step_s):
+        steps = max(1, round(pace * track.step_s / window.step_s))
     cut = min(window.end % steps, max(0, len(window.values) - FIRST_VALUES))
     return Window(window.values[: len(window.values) - cut][steps - KEPT_VALUES :], window.step_s, window.end - cut)
 
@@ -48,8 +51,7 @@ def of_card(
     name: str, card: Device, track: Track, range_s: int, *, named: bool, marked: bool = False, pace: int = PACE
 ) -> Builder:
     def window(series: str) -> Window:
-        readings = pace if track.has_worked(range_s) else IDLE_PACE
-        return _paced(track.window(series, range_s), readings * track.step_s)
+        return _paced(track.window(series, range_s), track, pace)
 
     def build(width: int) -> Chart:
         curves, room = of_graph(name, card, window), width - 6
