@@ -282,7 +282,9 @@ class Sampling:
     def awaits_answers(self) -> bool:
         now = self._now()
         is_unanswered = any(row.asked_at and self._is_awaited(row, now) for row in self.rows.values())
-        return is_unanswered or self._processes.is_waiting(now)
+        main = self._main.sampler
+        awaits_host = self.host_load.memory_total_bytes is None and bool(main and main.unserved)
+        return is_unanswered or awaits_host or self._processes.is_waiting(now)
 
     def devices(self) -> list[Device]:
         now = self._now()

@@ -139,3 +139,11 @@ def test_the_dashboard_reads_the_hosts_load_less_often_once_it_has_a_figure(dept
         sampling.receive(sampler, Served())
         clock.advance(1)
     assert [request.host for request in sampler.requests] == expected
+
+
+def test_a_first_round_with_no_card_to_read_still_waits_for_the_hosts_figures(bench):
+    bench.sampling.keep_away_from([FIRST, SECOND])
+    bench.sampling.ask(new_round=True)
+    assert bench.sampling.awaits_answers()
+    bench.sampling.receive(bench.started[0], HostLoad(None, 1, 2))
+    assert not bench.sampling.awaits_answers()
