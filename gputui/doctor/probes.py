@@ -18,7 +18,7 @@ from gputui.sources.opencl.survey import Survey, owners, survey
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 
-SYSTEM_LOADER, PYOPENCL_LOADER = "the system's loader", "pyopencl's own loader"
+SYSTEM_LOADER, PYOPENCL_LOADER = "the system's loader", "PyOpenCL's own loader"
 
 
 @dataclass

@@ -99,6 +99,11 @@ class Process(Record):
     started_s: float | None = field(default=None, metadata=PRIVATE)  # tells it from a later owner of the PID
 
 
+def is_our_helper(process_name: str | None) -> bool:
+    """Its name says more than its command, which is a line of Python."""
+    return (process_name or "").startswith("gputui-")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Partition(Record):
     """A part of a card that programs see as a device of its own."""

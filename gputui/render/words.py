@@ -186,7 +186,7 @@ def _note(device: Device, problem: Problem) -> str:
     return problem.meaning.gist
 
 
-def _holders(claims: Sequence[Claim]) -> list[str]:
+def holders(claims: Sequence[Claim]) -> list[str]:
     """One user's jobs that share the card are named together."""
     jobs: dict[str | None, list[int]] = {}
     for claim in claims:
@@ -198,7 +198,7 @@ def _holders(claims: Sequence[Claim]) -> list[str]:
             return holder(claim)
         return f"jobs {listed([str(id) for id in sorted(ids)])}" + (f" of {claim.user}" if claim.user else "")
 
-    return [named(claim) for claim in claims]
+    return list(dict.fromkeys(map(named, claims)))
 
 
 def notes(device: Device) -> list[Span]:
@@ -207,7 +207,7 @@ def notes(device: Device) -> list[Span]:
     if device.availability == "reserved" and device.reservation and not device.processes:  # its row names the owner
         found.append((reservation_term(device.reservation), "accent"))
     else:
-        found += [(text, "accent") for text in _holders(device.claims)]
+        found += [(text, "accent") for text in holders(device.claims)]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.base.text import printable
-from gputui.model.readings import Process, Readings
+from gputui.model.readings import Process, Readings, is_our_helper
 
 MOST_DESCENDANTS = 200
 LONGEST_COMMAND = 2**17
@@ -23,7 +23,8 @@ class Relative(NamedTuple):
 
 def _command(live: psutil.Process) -> str:
     with suppress(psutil.Error, OSError):
-        return printable(" ".join(live.cmdline())[:LONGEST_COMMAND] or live.name())
+        name = live.name()
+        return printable(name if is_our_helper(name) else " ".join(live.cmdline())[:LONGEST_COMMAND] or name)
     return ""
 
 

@@ -1,5 +1,9 @@
 """Whose a card is, for how long it has been idle, and where its processes come from."""
 
+import subprocess
+import sys
+
+import psutil
 import pytest
 from support import card
 
@@ -9,7 +13,7 @@ from gputui.model.readings import Origin, Process
 from gputui.monitor.process_book import ProcessBook
 from gputui.render import numbers, table
 from gputui.runtimes.numbering import Numbers, OpenCLNumber
-from gputui.sources import cgroups
+from gputui.sources import cgroups, process_tree
 
 ID = "3f9c2a71be04" + "0" * 52
 POD = "0b1c2d3e-4f50-6172-8394-a5b6c7d8e9f0"
@@ -82,3 +86,12 @@ def test_ids_fit_the_terminal_and_keep_every_number(width):
     header, line, *_ = ("".join(text for text, _ in line) for line in numbers.table([row], width))
     assert len(line) <= width and all(number in line for number in (" 7 ", "0:1", "2:1"))
     assert ("UUID" in header) == (width == 200)
+
+
+def test_a_tree_gives_our_helpers_by_name_and_other_processes_by_command():
+    helper = "from gputui.system import SYSTEM; SYSTEM.name_process('gputui-job'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", helper], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        *_, parent, own = process_tree.family(Process(child.pid, started_s=psutil.Process(child.pid).create_time()))
+        child.communicate(b"\n")
+    assert own.command == "gputui-job" and parent.command.startswith(psutil.Process().cmdline()[0])

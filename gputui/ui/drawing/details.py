@@ -3,7 +3,6 @@
 from gputui.base import clock
 from gputui.base.text import count, sentence
 from gputui.masking.masks import describe
-from gputui.model.availability import holder
 from gputui.model.device import Device
 from gputui.model.hardware import MemoryHealth
 from gputui.model.readings import ERROR_COUNTERS, SPECS
@@ -56,7 +55,7 @@ def draw(state: State, width: int) -> Drawn:
 
 
 def _standing(device: Device, width: int) -> list[Line]:
-    holders = ", ".join(map(holder, device.claims))
+    holders = ", ".join(words.holders(device.claims))
     is_unfit = device.availability == "free" and device.health == "bad"  # the table does not call it free either
     summary = [
         [("Health ", "muted"), (device.health, HEALTH_STYLES[device.health])],

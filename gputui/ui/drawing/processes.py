@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.base import clock, units
 from gputui.base.text import count
-from gputui.model.readings import Process
+from gputui.model.readings import Process, is_our_helper
 from gputui.render import words
 from gputui.render.fitting import by_choice
 from gputui.render.lines import DASH, Line, Span, clipped, highlighted, line_width, width_of, window, wrapped
@@ -50,8 +50,7 @@ def origin(process: Process) -> str:
 def command(process: Process) -> str:
     if process.outside:
         return "outside this container"
-    is_ours = (process.name or "").startswith("gputui-")
-    return (not is_ours and process.command) or process.name or DASH
+    return (not is_our_helper(process.name) and process.command) or process.name or DASH
 
 
 COLUMNS = {
