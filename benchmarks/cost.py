@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from math import nan
 from pathlib import Path
 from statistics import median
@@ -16,7 +17,7 @@ from statistics import median
 from ptycost import Program
 
 REPEATS, SETTLING_S, BUSY_S = 9, 5, 15
-IDLE_S = 60  # long enough for one of gputui's repaints, which are most of its output when idle
+IDLE_S = 120  # long enough for one of gputui's repaints, which are half of its output when idle
 TEMPERATURE = rb"\d\d(\xc2\xb0|f)?C"  # f is the degree sign among a terminal's line-drawing characters
 TEXTUAL_STARTS = b"\x1b[?2004h"  # it turns bracketed paste on just before its first frame
 MONITORS = {"gputui": ["gputui"], "nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
@@ -60,8 +61,8 @@ def report(title, figures):
     print(f"{title:<34}{own:9.2f}   {', '.join(peers)}", flush=True)
 
 
-def steady(command, seconds):
-    with Program(command) as program:
+def steady(program, seconds):
+    with program:
         program.drain(SETTLING_S)
         return program.steady(seconds)
 
@@ -86,19 +87,22 @@ def start():
 
 
 def commands():
-    for words in ("list --no-opencl", "run -g 0 -- true"):
+    for words in ("list --no-opencl", "run -g 0 -- true", "list"):
         pair = {"gputui": ["gputui", *words.split()], "nvitop -1": ["nvitop", "-1"]}
         report(f"{words}, ms", medians_ms({name: lambda c=c: command_s(c) for name, c in pair.items()}))
 
 
-def steady_costs(label, seconds):
-    costs = {name: steady(command, seconds) for name, command in monitors().items()}
+def report_costs(label, costs):
     for title in costs["gputui"]:
         report(f"{label}: {title}", {name: cost[title] for name, cost in costs.items()})
 
 
 def idle():
-    steady_costs("idle", IDLE_S)
+    """All at once, so that each has the same past load to draw, and the same cooling card."""
+    programs = {name: Program(command) for name, command in monitors().items()}
+    with ThreadPoolExecutor() as pool:
+        costs = pool.map(lambda program: steady(program, IDLE_S), programs.values())
+        report_costs("idle", dict(zip(programs, costs, strict=True)))
 
 
 def busy():
@@ -107,7 +111,7 @@ def busy():
     ) as load:
         try:
             load.stdout.readline()
-            steady_costs("busy", BUSY_S)
+            report_costs("busy", {name: steady(Program(command), BUSY_S) for name, command in monitors().items()})
             if load.poll() is not None:
                 sys.exit("the load ended early, so the busy figures are wrong")
         finally:
