@@ -49,6 +49,11 @@ def test_a_limit_is_drawn_at_its_height_and_the_axis_counts_back():
     ]
 
 
+@pytest.mark.parametrize(("range_s", "labels"), [(300, "-5m -4m -3m -2m -1m now"), (4 * 3600, "-4h -3h -2h -1h now")])
+def test_a_wide_axis_keeps_to_labels_that_need_no_sum(range_s, labels):
+    assert plot([10] * range_s, 120, 12)[-1].strip("╰╯").replace("─", " ").split() == labels.split()
+
+
 def test_a_graph_moves_by_whole_cells_so_its_past_keeps_its_shape():
     values = [at * 37 % 100 for at in range(400)]
     frames = [chart.points(Window(values[:end], 1, end), 300, 60) for end in range(371, 400)]
