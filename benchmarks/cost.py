@@ -18,6 +18,7 @@ from ptycost import Program
 
 REPEATS, SETTLING_S, BUSY_S = 9, 5, 15
 IDLE_S = 120  # long enough for one of gputui's repaints, which are half of its output when idle
+RESTING_S = 20  # a graph starts with the driver's last 14 s of load, and earlier work there would move across it
 TEMPERATURE = rb"\d\d(\xc2\xb0|f)?C"  # f is the degree sign among a terminal's line-drawing characters
 TEXTUAL_STARTS = b"\x1b[?2004h"  # it turns bracketed paste on just before its first frame
 MONITORS = {"gputui": ["gputui"], "nvitop": ["nvitop", "--interval", "1"], "nvtop": ["nvtop", "-d", "10"]}
@@ -98,7 +99,8 @@ def report_costs(label, costs):
 
 
 def idle():
-    """All at once, so that each has the same past load to draw, and the same cooling card."""
+    """All at once, so that each has the same card to show."""
+    time.sleep(RESTING_S)
     programs = {name: Program(command) for name, command in monitors().items()}
     with ThreadPoolExecutor() as pool:
         costs = pool.map(lambda program: steady(program, IDLE_S), programs.values())
@@ -118,7 +120,7 @@ def busy():
             load.terminate()
 
 
-# Idle comes first: a card that has just worked cools, and a graph starts with its past load.
+# Idle comes first, since a card that has just worked goes on cooling.
 PARTS = {part.__name__: part for part in (idle, keys, start, commands, busy)}
 
 if __name__ == "__main__":
