@@ -16,8 +16,9 @@ from gputui.render.lines import fitted, line_width, wrapped
 from gputui.render.painter import Painter
 from gputui.render.palette import Palette
 from gputui.store.preferences import Order, Preferences
+from gputui.stress.record import CardRun, Run
 from gputui.ui import rows
-from gputui.ui.drawing import cards, details, graphs, overview, processes
+from gputui.ui.drawing import cards, details, graphs, overview, processes, stress
 from gputui.ui.start import first_frame
 from gputui.ui.state import Fleet, State, View, Work
 
@@ -167,6 +168,17 @@ def test_sending_only_the_changes_gives_the_same_screen(ascii, erases):
         pyte.Stream(fresh := pyte.Screen(120, 40)).feed(painted(Painter(), lines))
         assert cells(live) == cells(fresh) and painted(painter, lines) == ""
         assert codes.isascii() or not ascii
+
+
+def test_a_new_test_of_a_card_hides_its_earlier_pass_but_not_a_failure():
+    def run(id, *verdicts):
+        cards = [CardRun(f"card {at}", at, verdict=one, explanation=f"run {id}") for at, one in enumerate(verdicts)]
+        return Run(id, "rig", "2027-01-01T00:00:00+00:00", 60, verdict="pass", devices=cards)
+
+    work = Work(runs=[run(1, "pass", "fail", "pass"), run(2, "pass", "pass")])
+    state = State(Fleet.of(1, 1), View(), Preferences(), work, frozenset())
+    shown = re.findall(r"(\d) .*(PASS|FAIL).*run (\d)", text_of(stress.progress(state, 120).lines))
+    assert shown == [("1", "FAIL", "1"), ("2", "PASS", "1"), ("0", "PASS", "2"), ("1", "PASS", "2")]
 
 
 def test_wide_characters_are_wrapped_by_their_cells():

@@ -21,7 +21,10 @@ GRAPH_HEIGHT = 9
 def progress(state: State, width: int) -> Drawn:
     going = next((run for run in state.work.runs if not run.verdict), None)
     facts = [units.duration(going.duration_s), *(["detached"] if going.detached else [])] if going else []
-    lines = [line for run in state.work.runs for card in run.devices for line in summary(card, width)]
+    cards = [card for run in state.work.runs for card in run.devices]
+    latest = {card.partition or card.id: card for card in cards}  # a new test hides an earlier one, unless that failed
+    shown = (card for card in cards if card.verdict == "fail" or card is latest[card.partition or card.id])
+    lines = [line for card in shown for line in summary(card, width)]
     title, key = ("Check", "A") if going in state.work.check_runs else ("Stress test", "S")
     return Drawn(lines, " · ".join([title, *facts]), f"{'s stops' if going else 'Esc dismisses'} · {key} shows all")
 
