@@ -52,7 +52,7 @@ def render(capture, columns, rows):
     image = Image.new("RGB", size, _colour(screen.buffer[0][0].bg, "16181d"))
     draw = ImageDraw.Draw(image)
     for row in range(rows):
-        for column in range(columns):
+        for column in range(columns) if screen.buffer[row] else ():  # tmux captures an erased row without its colour
             _draw_cell(draw, MARGIN + column * CELL_WIDTH, MARGIN + row * CELL_HEIGHT, screen.buffer[row][column])
     return image
 
