@@ -121,7 +121,7 @@ def cost():
 
 
 def memory():
-    quick, sizes_mib = psutil.Popen([*GPUTUI, "record", "--interval", "0.01"], stderr=subprocess.DEVNULL), []
+    quick, sizes_mib = psutil.Popen([*GPUTUI, "record", "--interval", "0.01"], stdout=subprocess.DEVNULL), []
     for _ in range(10):
         time.sleep(60)
         sizes_mib.append(round(quick.memory_info().rss / 2**20, 1))
@@ -135,8 +135,8 @@ def kills():
     path, in_a_write = files.own_file(), 0
     journal = Path(f"{path}-journal")
     for _ in range(100):
-        with subprocess.Popen([*GPUTUI, "record", "--interval", "0.05"], stderr=subprocess.PIPE) as process:
-            process.stderr.readline()
+        with subprocess.Popen([*GPUTUI, "record", "--interval", "0.05"], stdout=subprocess.PIPE) as process:
+            process.stdout.readline()
             while not journal.exists():
                 pass
             time.sleep(random.uniform(0, 0.001))
