@@ -35,7 +35,7 @@ class NvmlCard:
                 self.unsupported.add(name)
             if error.value in LOST_CODES:
                 raise self._as_loss(error) from None
-            self.failures.append(error)
+            self.failures.append(error.with_traceback(None))  # or each would keep its frames until a rare collection
         except (AttributeError, UnicodeDecodeError):
             pass
         return None
