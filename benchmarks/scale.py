@@ -71,7 +71,7 @@ def replay(folder):
         for at in range(DAY_S):
             file.write(lines[at % 600].replace("TIME", time.strftime("%FT%T+00:00", time.gmtime(1.8e9 + at))) + "\n")
     with Program(["gputui", "--replay", str(path)]) as program:
-        opened_s = program.time_until(rb"RTX 4090")
+        opened_s = program.time_until(rb"RTX \d")
         program.drain(2)
         leap_s = program.key_s(b"]", rb"2h2")
         memory_mib = program.steady(2)["memory (PSS), MiB"]
