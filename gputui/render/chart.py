@@ -122,12 +122,12 @@ def _moment(seconds: float) -> str:
     return f"{seconds // length_s:.0f}{unit}"
 
 
-@lru_cache(maxsize=32)
 def _reads_easily(tick_s: int, range_s: float) -> bool:
-    """Not so 270s or 210m, between whole minutes or hours."""
+    """Labels such as 270s and 210m do not."""
     return not any(re.fullmatch(r"\d{3,}[smh]", _moment(at_s)) for at_s in range(0, int(range_s) + 1, tick_s))
 
 
+@lru_cache(maxsize=32)
 def _time_axis(range_s: float, width: int, border: str, *, counts_up: bool) -> Line:
     spaced = (tick_s for tick_s in TICKS_S if tick_s / range_s * width >= CELLS_A_TICK)
     tick_s = next((tick_s for tick_s in spaced if _reads_easily(tick_s, range_s)), TICKS_S[-1])
