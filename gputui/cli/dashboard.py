@@ -5,7 +5,7 @@ import queue
 import sys
 from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Queue
 from typing import TYPE_CHECKING
 
 from gputui.base.errors import WELL, GputuiError, UnknownError
@@ -76,7 +76,7 @@ def _print_once(feeds: list[Feed], settings: Settings) -> None:
 
     Palette.for_terminal(settings)  # a broken theme is reported here too
 
-    inboxes: list[SimpleQueue[Update]] = [SimpleQueue() for _ in feeds]
+    inboxes: list[Queue[Update]] = [Queue() for _ in feeds]
     for feed, inbox in zip(feeds, inboxes, strict=True):
         if not isinstance(feed, LocalFeed):
             feed.start(inbox.put)
@@ -89,7 +89,7 @@ def _print_once(feeds: list[Feed], settings: Settings) -> None:
             output.say("no GPU was found on the PCI bus, in NVML or in OpenCL")
 
 
-def _first_answer(feed: Feed, inbox: SimpleQueue[Update]) -> Snapshot:
+def _first_answer(feed: Feed, inbox: Queue[Update]) -> Snapshot:
     while not feed.failure:
         with suppress(queue.Empty):
             if not (snapshot := inbox.get(timeout=1).snapshot).is_connecting:

@@ -101,7 +101,7 @@ def ask(
 ) -> Generator[Answer[T], None, None]:
     """In the order in which they come. `progress` is told, again and again, which hosts are still awaited."""
     ssh.quoted(question.words)  # refused once, and not for each host
-    patience_s, inbox = settings.host_s + question.work_s, queue.SimpleQueue[Answer[T]]()
+    patience_s, inbox = settings.host_s + question.work_s, queue.Queue[Answer[T]]()
     unasked, calls = list(hosts), dict[str, tuple[_Call[T], float]]()
 
     def fail(host: str, reason: str) -> None:

@@ -24,7 +24,7 @@ class ReplayFeed(Feed):
     def __init__(self, recording: Playable) -> None:
         super().__init__()
         self._recording, self._frame = recording, recording.first
-        self._commands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._commands: queue.Queue[Callable[[], None]] = queue.Queue()
         self.speed, self.paused, self._remark = 1.0, False, ""
         second = recording.at_or_after(recording.first.end)
         self.interval_s = max(0.01, second.time_s - recording.first.time_s) if second else 1.0

@@ -48,7 +48,8 @@ class Monitor:
     ) -> None:
         """`thorough` reads every counter every time, and lets no card sleep. `forced` cards are read even if masked."""
         self.settings, self._forced = settings, set(forced)
-        self._inbox: queue.SimpleQueue[tuple[Child, object] | None] = queue.SimpleQueue()
+        # No SimpleQueue for a timed wait: it waits for ever if a signal, as after Ctrl-Z, comes past its deadline.
+        self._inbox: queue.Queue[tuple[Child, object] | None] = queue.Queue()
         start = partial(start_process, lambda *message: self._inbox.put(message))
         self._sampling = Sampling(settings, start, time.monotonic, thorough=thorough, depth=depth)
         self._stored, self._xids = Stored(), XidMemory()

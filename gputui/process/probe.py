@@ -27,7 +27,7 @@ def own_caches(env: Mapping[str, str]) -> dict[str, str]:
 class Probe:
     def __init__(self, module: str, kinds: wire.Kinds, env: Mapping[str, str], wrapper: Sequence[str]) -> None:
         self.now = AttendedClock()
-        self._inbox: queue.SimpleQueue[object] = queue.SimpleQueue()
+        self._inbox: queue.Queue[object] = queue.Queue()
         self.child = Child(
             module, kinds, lambda _, message: self._inbox.put(message), env=own_caches(env), wrapper=wrapper
         )

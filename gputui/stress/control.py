@@ -55,7 +55,7 @@ def start(
         detached=detached,
         devices=cards,
     )
-    first: queue.SimpleQueue[Run | str] = queue.SimpleQueue()
+    first: queue.Queue[Run | str] = queue.Queue()
     latest: list[Run] = []
 
     def listen(supervisor: Child, message: object) -> None:

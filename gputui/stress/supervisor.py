@@ -38,7 +38,7 @@ class Supervisor:
         self._run, self._devices = run, devices
         self._settings = replace(config.load(), interval_s=READING_S)
         self._now = AttendedClock()
-        self._inbox: queue.SimpleQueue[tuple[Child, object] | Snapshot] = queue.SimpleQueue()
+        self._inbox: queue.Queue[tuple[Child, object] | Snapshot] = queue.Queue()
         self._tests: list[CardTest] = []
         self._launchers: list[WorkerLauncher] = []
         self._held: dict[str, list[int]] = {}

@@ -32,7 +32,7 @@ class Poller:
     def __init__(self, card: Card) -> None:
         self.card = card
         self._requests: queue.SimpleQueue[Ask | ReadAhead | Recall | None] = queue.SimpleQueue()
-        self._answered: queue.SimpleQueue[None] = queue.SimpleQueue()  # a third of an Event's cost
+        self._answered: queue.Queue[None] = queue.Queue()
         self._reader = reader_for(card)
         self._retired = self._opened = self._is_starting = self._has_logged_activity = False
         self._ahead: tuple[Readings | None, float] = None, 0
