@@ -132,6 +132,10 @@ class CardRun:
     fans_percent: list[float | None] = field(default_factory=list)
 
     @property
+    def tested_id(self) -> str:
+        return self.partition or self.id
+
+    @property
     def number(self) -> str:
         """As -g takes it."""
         return str(self.index) if self.partition_index is None else f"{self.index}.{self.partition_index}"

@@ -22,8 +22,8 @@ def progress(state: State, width: int) -> Drawn:
     going = next((run for run in state.work.runs if not run.verdict), None)
     facts = [units.duration(going.duration_s), *(["detached"] if going.detached else [])] if going else []
     cards = [card for run in state.work.runs for card in run.devices]
-    latest = {card.partition or card.id: card for card in cards}  # a new test hides an earlier one, unless that failed
-    shown = (card for card in cards if card.verdict == "fail" or card is latest[card.partition or card.id])
+    latest = {card.tested_id: card for card in cards}  # a new test hides an earlier one, unless that failed
+    shown = (card for card in cards if card.verdict == "fail" or card is latest[card.tested_id])
     lines = [line for card in shown for line in summary(card, width)]
     title, key = ("Check", "A") if going in state.work.check_runs else ("Stress test", "S")
     return Drawn(lines, " · ".join([title, *facts]), f"{'s stops' if going else 'Esc dismisses'} · {key} shows all")
@@ -50,7 +50,7 @@ def _tiles(run: Run, card: CardRun) -> list[Tile]:
 
 def for_overview(state: State, width: int, height: int) -> tuple[list[Sequence[Tile]], int]:
     """Those of all cards, else of the one under the cursor."""
-    tiles = {card.partition or card.id: _tiles(run, card) for run in state.work.runs for card in run.devices}
+    tiles = {card.tested_id: _tiles(run, card) for run in state.work.runs for card in run.devices}
     own = tiles.get(state.current.key[1] or "" if state.current else "") or next(iter(tiles.values()), [])
     every = [tile for pair in tiles.values() for tile in pair]
     rows = graphs.in_rows(every, width, height) or graphs.in_rows(own, width, height)
