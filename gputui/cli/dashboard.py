@@ -1,11 +1,10 @@
 """`gputui` by itself."""
 
 import os
-import queue
 import sys
 from contextlib import suppress
 from pathlib import Path
-from queue import Queue
+from queue import Empty
 from typing import TYPE_CHECKING
 
 from gputui.base.errors import WELL, GputuiError, UnknownError
@@ -13,6 +12,7 @@ from gputui.cli import output
 from gputui.feeds.feed import Feed, Update
 from gputui.feeds.local import LocalFeed
 from gputui.model.snapshot import Snapshot
+from gputui.process.inbox import Inbox
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 from gputui.ui.update_queue import UpdateQueue
@@ -76,7 +76,7 @@ def _print_once(feeds: list[Feed], settings: Settings) -> None:
 
     Palette.for_terminal(settings)  # a broken theme is reported here too
 
-    inboxes: list[Queue[Update]] = [Queue() for _ in feeds]
+    inboxes: list[Inbox[Update]] = [Inbox() for _ in feeds]
     for feed, inbox in zip(feeds, inboxes, strict=True):
         if not isinstance(feed, LocalFeed):
             feed.start(inbox.put)
@@ -89,9 +89,9 @@ def _print_once(feeds: list[Feed], settings: Settings) -> None:
             output.say("no GPU was found on the PCI bus, in NVML or in OpenCL")
 
 
-def _first_answer(feed: Feed, inbox: Queue[Update]) -> Snapshot:
+def _first_answer(feed: Feed, inbox: Inbox[Update]) -> Snapshot:
     while not feed.failure:
-        with suppress(queue.Empty):
-            if not (snapshot := inbox.get(timeout=1).snapshot).is_connecting:
+        with suppress(Empty):
+            if not (snapshot := inbox.get(timeout_s=1).snapshot).is_connecting:
                 return snapshot
     raise UnknownError(f"no readings came: {feed.failure}")

@@ -1,17 +1,18 @@
 """One command on many hosts, side by side. Each gives a JSON document, or the reason why it gave none."""
 
 import json
-import queue
 import re
 import time
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
+from queue import Empty
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gputui.base import units
 from gputui.base.errors import BAD_INPUT, COULD_NOT_TELL, UnknownError, cause_of
 from gputui.feeds import ssh, stream
 from gputui.process import threads
+from gputui.process.inbox import Inbox
 from gputui.store.config import Settings
 
 T = TypeVar("T")
@@ -101,7 +102,7 @@ def ask(
 ) -> Generator[Answer[T], None, None]:
     """In the order in which they come. `progress` is told, again and again, which hosts are still awaited."""
     ssh.quoted(question.words)  # refused once, and not for each host
-    patience_s, inbox = settings.host_s + question.work_s, queue.Queue[Answer[T]]()
+    patience_s, inbox = settings.host_s + question.work_s, Inbox[Answer[T]]()
     unasked, calls = list(hosts), dict[str, tuple[_Call[T], float]]()
 
     def fail(host: str, reason: str) -> None:
@@ -118,8 +119,8 @@ def ask(
                 threads.start("asking a host", partial(put, call), partial(fail, host))
             progress([*calls, *unasked])
             try:
-                answer = inbox.get(timeout=TICK_S)
-            except queue.Empty:
+                answer = inbox.get(TICK_S)
+            except Empty:
                 for host in (host for host, (_, ends_at) in calls.items() if ends_at < time.monotonic()):
                     fail(host, f"slow: no answer in {units.duration(patience_s)}; timeouts.host sets that")
                 continue

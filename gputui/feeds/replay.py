@@ -1,14 +1,15 @@
 """Plays a recording."""
 
-import queue
 import time
 from collections.abc import Callable
+from queue import Empty
 
 from gputui.base import clock, units
 from gputui.base.figures import nearest_item
 from gputui.base.text import count
 from gputui.feeds.feed import Feed, Update
 from gputui.feeds.recording import Frame, Playable
+from gputui.process.inbox import Inbox
 
 SPEEDS = (0.25, 0.5, 1, 2, 5, 10, 30, 60, 300, 1800)
 SHORTEST_FRAME_S = 0.1  # faster play skips frames
@@ -24,7 +25,7 @@ class ReplayFeed(Feed):
     def __init__(self, recording: Playable) -> None:
         super().__init__()
         self._recording, self._frame = recording, recording.first
-        self._commands: queue.Queue[Callable[[], None]] = queue.Queue()
+        self._commands: Inbox[Callable[[], None]] = Inbox()
         self.speed, self.paused, self._remark = 1.0, False, ""
         second = recording.at_or_after(recording.first.end)
         self.interval_s = max(0.01, second.time_s - recording.first.time_s) if second else 1.0
@@ -49,8 +50,8 @@ class ReplayFeed(Feed):
             wait_s = min(LONGEST_GAP_S, following.time_s - self._frame.time_s) / self.speed if following else None
             began_at = time.monotonic()
             try:
-                command = self._commands.get(timeout=None if wait_s is None else max(wait_s, SHORTEST_FRAME_S))
-            except queue.Empty:
+                command = self._commands.get(None if wait_s is None else max(wait_s, SHORTEST_FRAME_S))
+            except Empty:
                 assert following
                 ahead = self._recording.at_time(self._frame.time_s + (time.monotonic() - began_at) * self.speed)
                 self._advance(ahead if ahead.start > following.start else following, following)

@@ -1,7 +1,6 @@
 """Writes slices to a file from a thread of its own, so that a slow or full disk holds up no reading and no alert."""
 
 import os
-import queue
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from gputui.model import codec
 from gputui.model.snapshot import Event, Snapshot
 from gputui.process import threads
 from gputui.process.identity import ProcessId
+from gputui.process.inbox import Inbox
 from gputui.store import storage
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
@@ -57,7 +57,7 @@ class Recorder:
         """`tell` hears of the file's troubles, and of the last recorder's end if that was sudden."""
         self._path, self._limit_bytes, self._also, self._tell = path, settings.history_limit_bytes, also, tell
         self._slicer = Slicer([round(1000 * settings.interval_s)] * 5)
-        self._unwritten, self._due = deque[Slice](maxlen=MOST_UNWRITTEN), queue.SimpleQueue[bool]()
+        self._unwritten, self._due = deque[Slice](maxlen=MOST_UNWRITTEN), Inbox[bool]()
         self._trouble: str | None = None
         self._pruned_at, self._is_behind = -float(PRUNE_S), False
         self._despite_damage(self._begin)

@@ -1,12 +1,12 @@
 """This machine's snapshots."""
 
 import os
-import queue
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from math import inf
+from queue import Empty
 from typing import TYPE_CHECKING, Self
 
 from gputui.base import clock
@@ -24,6 +24,7 @@ from gputui.monitor.sampling import Sampling
 from gputui.monitor.stored import Stored
 from gputui.monitor.xid_memory import XidMemory
 from gputui.process.child import Child
+from gputui.process.inbox import Inbox
 from gputui.store import log
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
@@ -48,8 +49,7 @@ class Monitor:
     ) -> None:
         """`thorough` reads every counter every time, and lets no card sleep. `forced` cards are read even if masked."""
         self.settings, self._forced = settings, set(forced)
-        # No SimpleQueue for a timed wait: it waits for ever if a signal, as after Ctrl-Z, comes past its deadline.
-        self._inbox: queue.Queue[tuple[Child, object] | None] = queue.Queue()
+        self._inbox: Inbox[tuple[Child, object] | None] = Inbox()
         start = partial(start_process, lambda *message: self._inbox.put(message))
         self._sampling = Sampling(settings, start, time.monotonic, thorough=thorough, depth=depth)
         self._stored, self._xids = Stored(), XidMemory()
@@ -178,13 +178,13 @@ class Monitor:
     def _receive(self, timeout_s: float, *, reads: bool = True) -> bool:
         """Handles all that has arrived. True if it is worth showing before the next beat."""
         news = False
-        with suppress(queue.Empty):
-            item = self._inbox.get(timeout=timeout_s)
+        with suppress(Empty):
+            item = self._inbox.get(timeout_s)
             while not self._closed:
                 news |= item is None or self._is_news(item[1])
                 if item:
                     self._take(*item)
-                item = self._inbox.get_nowait()
+                item = self._inbox.get(timeout_s=0)
         if self._closed:
             return False
         if news:

@@ -1,15 +1,16 @@
 """A child that loads a driver and is waited for. What the host does to it is never laid on the driver."""
 
 import os
-import queue
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from queue import Empty
 from typing import Self
 
 from gputui.base.clock import AttendedClock
 from gputui.base.errors import UnknownError
 from gputui.process import wire
 from gputui.process.child import CRASH_SIGNALS, Child
+from gputui.process.inbox import Inbox
 from gputui.system import SYSTEM
 
 POLL_S = 0.25
@@ -27,7 +28,7 @@ def own_caches(env: Mapping[str, str]) -> dict[str, str]:
 class Probe:
     def __init__(self, module: str, kinds: wire.Kinds, env: Mapping[str, str], wrapper: Sequence[str]) -> None:
         self.now = AttendedClock()
-        self._inbox: queue.Queue[object] = queue.Queue()
+        self._inbox: Inbox[object] = Inbox()
         self.child = Child(
             module, kinds, lambda _, message: self._inbox.put(message), env=own_caches(env), wrapper=wrapper
         )
@@ -41,8 +42,8 @@ class Probe:
     def next_message(self, ends_at: float) -> object:
         """None if it has crashed. Raises TimeoutError if it hangs, and UnknownError if it was killed or paused."""
         while self.now() < ends_at or not self._inbox.empty():
-            with suppress(queue.Empty):
-                message = self._inbox.get(timeout=POLL_S)
+            with suppress(Empty):
+                message = self._inbox.get(POLL_S)
                 if message is None and (fatal := self.child.fatal_signal) and fatal.name not in CRASH_SIGNALS:
                     raise UnknownError(f"a probe was ended from outside, or ran out of memory ({fatal.name})")
                 return message

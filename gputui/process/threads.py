@@ -1,12 +1,12 @@
 """Threads whose failure is never silent."""
 
-import queue
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gputui.base.errors import UnknownError, cause_of
+from gputui.process.inbox import Inbox
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -69,7 +69,7 @@ class Errands:
     """Does one thing after another, in a thread that holds up no exit."""
 
     def __init__(self, what: str) -> None:
-        self._waiting: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._waiting: Inbox[Callable[[], object]] = Inbox()
         self._last: Future[Any] | None = None
         start(what, self._serve)
 

@@ -1,8 +1,8 @@
 """Starting and stopping runs."""
 
-import queue
 import time
 from collections.abc import Sequence
+from queue import Empty
 from typing import Literal
 
 from gputui.base import clock
@@ -12,6 +12,7 @@ from gputui.masking.plan import Choice
 from gputui.model.device import Device
 from gputui.process import sandbox
 from gputui.process.child import Child
+from gputui.process.inbox import Inbox
 from gputui.stress import runs
 from gputui.stress.messages import Progress, Refused, RunOrder, Stop
 from gputui.stress.record import CardRun, Run, TestResult
@@ -55,7 +56,7 @@ def start(
         detached=detached,
         devices=cards,
     )
-    first: queue.Queue[Run | str] = queue.Queue()
+    first: Inbox[Run | str] = Inbox()
     latest: list[Run] = []
 
     def listen(supervisor: Child, message: object) -> None:
@@ -75,8 +76,8 @@ def start(
     supervisor = Child(SUPERVISOR, (Progress, Refused), listen, wrapper=SYSTEM.detachment().wrapper if detached else ())
     supervisor.give_order(RunOrder(run, tuple(replace(device, processes=()) for device in choice.devices), force))
     try:
-        answer = first.get(timeout=START_PATIENCE_S)
-    except queue.Empty:
+        answer = first.get(START_PATIENCE_S)
+    except Empty:
         supervisor.kill()
         answer = f"the test's supervisor gave no answer in {START_PATIENCE_S} s"
     if isinstance(answer, str):

@@ -1,7 +1,6 @@
 """The process that owns a run. It outlives a frozen dashboard, and ends with a dead one unless it is detached."""
 
 import os
-import queue
 import signal
 import tempfile
 import time
@@ -9,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
+from queue import Empty
 
 from gputui.base.clock import AttendedClock
 from gputui.base.records import replace
@@ -19,6 +19,7 @@ from gputui.monitor.local import Monitor
 from gputui.process import threads, wire
 from gputui.process.child import Child
 from gputui.process.identity import ProcessId
+from gputui.process.inbox import Inbox
 from gputui.store import config, log
 from gputui.stress import runs
 from gputui.stress.card_test import CardTest
@@ -38,7 +39,7 @@ class Supervisor:
         self._run, self._devices = run, devices
         self._settings = replace(config.load(), interval_s=READING_S)
         self._now = AttendedClock()
-        self._inbox: queue.Queue[tuple[Child, object] | Snapshot] = queue.Queue()
+        self._inbox: Inbox[tuple[Child, object] | Snapshot] = Inbox()
         self._tests: list[CardTest] = []
         self._launchers: list[WorkerLauncher] = []
         self._held: dict[str, list[int]] = {}
@@ -100,8 +101,8 @@ class Supervisor:
     def _loop(self) -> None:
         began_at = self._now()
         while self._live() and not self._stop:
-            with suppress(queue.Empty):
-                item = self._inbox.get(timeout=READING_S)
+            with suppress(Empty):
+                item = self._inbox.get(READING_S)
                 if isinstance(item, Snapshot):
                     self._take(item)
                 else:

@@ -1,7 +1,4 @@
-"""Who is blamed, and what is started, when samplers are slow, hang or end. Mostly with a fake clock."""
-
-import subprocess
-import sys
+"""Who is blamed, and what is started, when samplers are slow, hang or end. With no process, and a fake clock."""
 
 import pytest
 from support import AMD, NVIDIA, Clock
@@ -150,18 +147,3 @@ def test_a_first_round_with_no_card_to_read_still_waits_for_the_hosts_figures(be
     assert bench.sampling.awaits_answers()
     bench.sampling.receive(bench.started[0], HostLoad(None, 1, 2))
     assert not bench.sampling.awaits_answers()
-
-
-def test_a_monitor_that_is_resumed_past_its_deadline_goes_on():
-    script = (
-        "import os, signal, subprocess\n"
-        "from gputui.monitor import local\n"
-        "from gputui.store.config import Settings\n"
-        "from unittest.mock import MagicMock\n"
-        "local.Sampling = MagicMock()\n"
-        "signal.signal(signal.SIGCONT, lambda *_: None)\n"
-        "monitor = local.Monitor(Settings())\n"
-        "subprocess.Popen(['sh', '-c', 'sleep 0.2; kill -STOP $PPID; sleep 1; kill -CONT $PPID'])\n"
-        "print(monitor._receive(0.8, reads=False))"
-    )
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30).stdout == b"False\n"

@@ -1,12 +1,12 @@
 """The thread that reads one card, inside the sampler process."""
 
 import os
-import queue
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from queue import Empty
 from typing import NamedTuple
 
 from gputui.base.errors import cause_of
@@ -17,6 +17,7 @@ from gputui.model.problem import State
 from gputui.model.readings import Link, Readings, faulty, merged
 from gputui.monitor.sampler.messages import Ask, Identified, Read, ReadAhead, Recall, Recalled, Started, Starting
 from gputui.process import threads, wire
+from gputui.process.inbox import Inbox
 from gputui.sources import pci, pci_state, quarantine
 from gputui.sources.drivers import reader_for
 from gputui.sources.drivers.base import UnreadableError
@@ -31,8 +32,8 @@ SLEEPLESS_S = 60  # how long a card that stayed awake through a rest is read as 
 class Poller:
     def __init__(self, card: Card) -> None:
         self.card = card
-        self._requests: queue.SimpleQueue[Ask | ReadAhead | Recall | None] = queue.SimpleQueue()
-        self._answered: queue.Queue[None] = queue.Queue()
+        self._requests: Inbox[Ask | ReadAhead | Recall | None] = Inbox()
+        self._answered: Inbox[None] = Inbox()
         self._reader = reader_for(card)
         self._retired = self._opened = self._is_starting = self._has_logged_activity = False
         self._ahead: tuple[Readings | None, float] = None, 0
@@ -53,8 +54,8 @@ class Poller:
         if not self._answered.empty():  # the last answer came late
             self._answered.get()
         self._requests.put(request)
-        with suppress(queue.Empty):
-            self._answered.get(timeout=patience_s)
+        with suppress(Empty):
+            self._answered.get(patience_s)
 
     def retire(self) -> None:
         self._retired = True

@@ -68,10 +68,10 @@ class Terminal:
 
     def _leave(self, status: int) -> None:
         """On a stalled link the app cannot run, so the exit is forced. A stress test ends with this process."""
+        self._close_feeds()
         forcing = threading.Timer(PARTING_S, os._exit, [status])
         forcing.daemon = True
         forcing.start()
-        self._close_feeds()
         if self.is_taken:
             self._give_back()
             os._exit(status)
