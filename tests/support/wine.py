@@ -1,4 +1,7 @@
-"""A Windows machine under Wine: conda-forge's Python, a virtual environment, and Intel's OpenCL driver for the CPU."""
+"""A Windows machine under Wine: conda-forge's Python, a virtual environment, and Intel's OpenCL driver for the CPU.
+
+It needs Wine's preloader. Without that, one start in some thousands fails, with its heap at an address of Windows.
+"""
 
 import json
 import os
