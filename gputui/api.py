@@ -11,7 +11,7 @@ from gputui.store import config
 
 def snapshot(*, opencl: bool = True) -> Snapshot:
     """Every device of this machine, now. No card can make it wait past the configured deadlines."""
-    return take_snapshot(config.load(opencl=None if opencl else False))
+    return take_snapshot(config.load(opencl=None if opencl else False), opencl_facts=True)
 
 
 def environment(gpus: str | int | Iterable[str | int] = "all") -> dict[str, str]:

@@ -66,6 +66,7 @@ class LocalFeed(Feed):
         threads.start("reading the history", read)
 
     def run(self) -> None:
+        self.monitor.wants_opencl_facts = True
         with suppress(UnknownError):  # the snapshot says so, and the monitor goes on trying
             self.monitor.settled(FIRST_FRAME_PATIENCE_S)
         for snapshot in chain([self.monitor.snapshot()], self.monitor.snapshots(eager=True)):

@@ -23,8 +23,8 @@ AMD_READINGS_LAST_S = 5
 class OpenCLDiscovery:
     """Asks each driver in its own child, side by side."""
 
-    def __init__(self, drivers: Sequence[icd.Driver], on_answer: Callable[[], None]) -> None:
-        self._drivers, self._on_answer = drivers, on_answer
+    def __init__(self, drivers: Sequence[icd.Driver], on_answer: Callable[[], None], *, wants_facts: bool) -> None:
+        self._drivers, self._on_answer, self._wants_facts = drivers, on_answer, wants_facts
         self._answers: dict[icd.Driver, Survey] = {}
         self.refusal: str | None = None
 
@@ -38,7 +38,7 @@ class OpenCLDiscovery:
             self._refuse(str(error))
 
     def _ask(self, driver: icd.Driver, env: Mapping[str, str], deadline_s: float, wrapper: list[str]) -> None:
-        self._answers[driver] = survey([driver], env, deadline_s, wrapper=wrapper, facts=True)
+        self._answers[driver] = survey([driver], env, deadline_s, wrapper=wrapper, facts=self._wants_facts)
         self._on_answer()
 
     def _refuse(self, cause: str) -> None:

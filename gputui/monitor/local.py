@@ -58,6 +58,7 @@ class Monitor:
         self._joined: tuple[object, dict[str, join.Offer], list[Device]] = (None, {}, [])
         self._amd: AmdLibrary | None = None
         self._amd_is_due = self.wants_amd_details = self.wants_earlier_samples = False
+        self.wants_opencl_facts = False  # they take pyopencl, whose import is most of a probe's time
         self.recalled: list[Recalled] = []  # for whoever wanted them to take
         self._closed = False
 
@@ -224,7 +225,7 @@ class Monitor:
 
         devices, drivers = self.snapshot().devices, icd.installed(os.environ)
         self._opencl_wanted = None
-        self._opencl = OpenCLDiscovery(list(filter(wanted, drivers)), self.poke)
+        self._opencl = OpenCLDiscovery(list(filter(wanted, drivers)), self.poke, wants_facts=self.wants_opencl_facts)
         self._opencl.start(devices, os.environ, self.settings.probe_s)
         if all(map(wanted, drivers)):
             self._amd, self._amd_is_due = self._amd or AmdLibrary(), True
@@ -284,6 +285,7 @@ class Monitor:
         return replace(device, index=index, name=device.name or offer.name or device.catalog_name, opencl=offer.entries)
 
 
-def take_snapshot(settings: Settings) -> Snapshot:
+def take_snapshot(settings: Settings, *, opencl_facts: bool = False) -> Snapshot:
     with Monitor(settings, depth="single") as monitor:
+        monitor.wants_opencl_facts = opencl_facts
         return monitor.once()

@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-from support import rig
+from support import as_json, rig, write
+
+import gputui
 
 COMMANDS = ["list", "ids", "topo", "label 0 a", "mask 1", "unmask 1", "quarantine 1", "env", "run -g 0 -- true", "jobs"]
 COMMANDS += [
@@ -36,3 +38,21 @@ def test_no_command_loads_textual_or_a_driver():
         assert done.returncode == 0, done.stderr
         assert "argparse" in imported
         assert not imported & {"textual", "pyopencl", "pynvml", "pyamdgpuinfo"}, command
+
+
+@rig("mixed")
+def test_only_the_raw_facts_of_opencl_need_pyopencl(tmp_path):
+    write(tmp_path / "numpy.py", "raise ImportError")  # pyopencl imports it
+    listed = [entry for row in as_json("list", PYTHONPATH=str(tmp_path))["devices"] for entry in row["opencl"]]
+    facts = [entry.facts for device in gputui.snapshot().devices for entry in device.opencl]
+    queries = {
+        "compute_units": "max compute units",
+        "max_clock_mhz": "max clock frequency",
+        "global_memory_bytes": "global mem size",
+        "local_memory_bytes": "local mem size",
+        "constant_memory_bytes": "max constant buffer size",
+    }
+    assert len(listed) == 8
+    for name, query in queries.items():
+        # The last is the CPU, whose clock and memory are the host's, and may change between two looks.
+        assert [entry[name] for entry in listed[:-1]] == [int(known[query]) for known in facts[:-1]], name

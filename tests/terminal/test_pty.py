@@ -40,6 +40,14 @@ def test_nothing_a_card_does_freezes_it():
     eventually(lambda: all(map(is_gone, children)))
 
 
+@rig_of("rtx4090")
+def test_the_details_unfold_what_the_opencl_driver_says():
+    with Terminal(GPUTUI, columns=200, rows=100) as terminal:
+        terminal.wait_for("✓")
+        terminal.type("\rf")
+        terminal.wait_for("platform version +OpenCL")
+
+
 @pytest.mark.parametrize("is_on", [True, False])
 @rig_of("rtx4090")
 def test_the_bell_rings_for_an_alert_unless_it_is_off(is_on):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from gputui.base.records import replace
-from gputui.model.device import OpenCLDevice
 from gputui.process import wire
 from gputui.sources.opencl.messages import Checked, Checking, Done, FoundPlatform, KernelFailure, ListedAll, Order
 from gputui.sources.opencl.raw import Loader
@@ -16,7 +15,7 @@ from gputui.system import SYSTEM
 CHECK_ITEMS = 256
 
 
-def _with_facts(entry: OpenCLDevice, device: Any) -> OpenCLDevice:
+def _facts(device: Any) -> dict[str, str]:
     import pyopencl as cl
 
     facts = {"platform version": device.platform.version}
@@ -28,15 +27,7 @@ def _with_facts(entry: OpenCLDevice, device: Any) -> OpenCLDevice:
                 value = device.get_info(getattr(cl.device_info, query))
                 if isinstance(value, str | int) or (value and all(isinstance(item, int) for item in value)):
                     facts[query.lower().replace("_", " ")] = value
-    return replace(
-        entry,
-        compute_units=facts.get("max compute units"),
-        max_clock_mhz=facts.get("max clock frequency"),
-        global_memory_bytes=facts.get("global mem size"),
-        local_memory_bytes=facts.get("local mem size"),
-        constant_memory_bytes=facts.get("max constant buffer size"),
-        facts={name: str(value).strip() for name, value in facts.items() if value != ""},
-    )
+    return {name: str(value).strip() for name, value in facts.items() if value != ""}
 
 
 def _kernel_failure(device: Any) -> KernelFailure | None:
@@ -69,8 +60,10 @@ def _list(order: Order) -> None:
         wire.send(FoundPlatform(name := loader.platform_name(platform)))
         for position, handle in enumerate(loader.devices(platform)):
             seen = loader.sighting(handle, name, platform_index, position)
-            entry = OpenCLDevice(name, seen.name, position=position, library=order.library)
-            wire.send(seen._replace(entry=_with_facts(entry, _wrapped(handle)) if order.wants_facts else entry))
+            entry = loader.entry(handle, seen, order.library)
+            if order.wants_facts:
+                entry = replace(entry, facts=_facts(_wrapped(handle)))
+            wire.send(seen._replace(entry=entry))
             handles.append((handle, seen.kind))
     wire.send(ListedAll())
     for place, (handle, kind) in enumerate(handles):

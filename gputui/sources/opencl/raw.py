@@ -1,17 +1,22 @@
-"""OpenCL through ctypes, for two things that pyopencl cannot do: the identity queries, and the system's own loader."""
+"""OpenCL through ctypes. pyopencl lacks the identity queries, cannot use the system's loader, and is slow to import."""
 
 import ctypes
+import os
 import struct
 import sys
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from typing import Any
 
 from gputui.base.text import valid_name
+from gputui.model.device import OpenCLDevice
 from gputui.sources.opencl.messages import Sighting
 from gputui.sources.pci import VENDORS, address_of
 from gputui.system import SYSTEM
 
 PLATFORM_NAME, DEVICE_TYPE, VENDOR_ID, DEVICE_NAME = 0x0902, 0x1000, 0x1001, 0x102B
+COMPUTE_UNITS, CLOCK_MHZ, GLOBAL_BYTES, CONSTANT_BYTES, LOCAL_BYTES = 0x1002, 0x100C, 0x101F, 0x1020, 0x1023
 UUID_KHR, PCI_BUS_INFO_KHR = 0x106A, 0x410F
 BUS_NV, SLOT_NV, DOMAIN_NV = 0x4008, 0x4009, 0x400A
 TOPOLOGY_AMD, BOARD_NAME_AMD = 0x4037, 0x4038
@@ -25,9 +30,16 @@ class Loader:
     @classmethod
     def of_pyopencl(cls) -> "Loader":
         """The wheel links a private loader; a symbol looked up in the extension is found in it."""
-        import pyopencl._cl
+        if not SYSTEM.has_device_files:
+            import pyopencl  # noqa: F401  (it knows where the system's loader is)
 
-        return cls(pyopencl._cl.__file__ if SYSTEM.has_device_files else SYSTEM.opencl_loader)
+            return cls(SYSTEM.opencl_loader)
+        package = find_spec("pyopencl")
+        extension = package and PathFinder.find_spec("_cl", package.submodule_search_locations)
+        if not (extension and extension.origin):
+            raise ImportError("pyopencl is not installed")
+        os.environ["PYOPENCL_HOME"] = os.path.dirname(extension.origin)  # where that loader finds drivers from wheels
+        return cls(extension.origin)
 
     def platforms(self) -> list[int]:
         return _handles(self._cl.clGetPlatformIDs)
@@ -63,6 +75,23 @@ class Loader:
             vendor=vendor,
             address=address,
             uuid=ask(UUID_KHR).hex() or None,
+        )
+
+    def entry(self, device: int, seen: Sighting, library: str | None) -> OpenCLDevice:
+        def figure(query: int) -> int | None:
+            answer = _info(self._cl.clGetDeviceInfo, device, query)
+            return _number(answer) if answer else None
+
+        return OpenCLDevice(
+            seen.platform,
+            seen.name,
+            compute_units=figure(COMPUTE_UNITS),
+            max_clock_mhz=figure(CLOCK_MHZ),
+            global_memory_bytes=figure(GLOBAL_BYTES),
+            local_memory_bytes=figure(LOCAL_BYTES),
+            constant_memory_bytes=figure(CONSTANT_BYTES),
+            position=seen.position,
+            library=library,
         )
 
 
