@@ -129,6 +129,15 @@ async def test_stopping_a_check_spares_another_cards_test(user):
     assert [[card.id for card in run.devices] for run in runs.active()] == [[NVIDIA]]
 
 
+@rig_of("rtx4090", icds=["nvidia", "hang"])
+@piloted(opencl=False)
+async def test_no_stress_test_starts_under_a_check_that_has_not_loaded_the_card_yet(user):
+    await user.sees("free")
+    await user.press("A", "escape", "s")
+    await user.sees("The check is going on")
+    assert not runs.active()
+
+
 @rig_of("rtx4090")
 @piloted(opencl=False)
 async def test_signalling_asks_first_and_spares_strangers(user):

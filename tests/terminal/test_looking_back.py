@@ -32,7 +32,7 @@ def test_an_event_leads_to_its_moment_where_nothing_can_be_changed(tmp_path):
     gputui("record", "--import", last_hours(tmp_path / "night.jsonl"))
     with Terminal(GPUTUI, "--no-opencl") as terminal:
         terminal.wait_for("40°C")
-        terminal.type("e")
+        terminal.type(" e")  # a selection must not keep Esc from returning to now
         terminal.wait_for("it reached 97")
         terminal.type("\r")
         terminal.wait_for(r"(?s)PAST.*97°C.*nightjob")

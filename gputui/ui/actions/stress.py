@@ -24,8 +24,8 @@ async def toggle(app: Dashboard) -> None:
             controls.stop_stress(run)
         app.say("Stopping the stress test.", "warning")
         return
-    if is_checking:
-        raise GputuiError("The check has no load running at this moment.")
+    if is_checking or (app.work.check_progress and ids & app.work.checked_ids):
+        raise GputuiError("The check is going on, but has no load to stop at this moment.")
     choice = await targets.choice(app, targets.cards(app))
 
     async def start(*, force: bool) -> None:

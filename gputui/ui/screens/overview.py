@@ -70,12 +70,12 @@ class Overview(Page):
 
     def action_back(self) -> None:
         view, work = self.app.view, self.app.work
-        if view.filter or view.selected:
-            self.app.view = view._replace(filter="", selected=frozenset())
-        elif self.app.past_feed:
+        if self.app.past_feed:
             from gputui.ui.actions import history
 
             history.go_to_now(self.app)
+        elif view.filter or view.selected:
+            self.app.view = view._replace(filter="", selected=frozenset())
         else:
             self.app.work = work._replace(runs=[run for run in work.runs if not run.verdict], launched=None)
             self._cards.focus()
