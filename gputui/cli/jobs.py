@@ -38,17 +38,19 @@ def main(arguments: Namespace) -> int:
         return _log(selection.jobs, follows=arguments.follow)
     if action == "wait":
         return _wait(selection.jobs, arguments) or (FAULT_FOUND if complaints and not selection.numbered else WELL)
-    return _stop(selection.jobs) if action == "stop" else _retry(selection)
+    return _stop(selection) if action == "stop" else _retry(selection)
 
 
 def _named(ids: Sequence[int]) -> str:
     return f"jobs {job_table.numbers(ranges(ids))} are" if ids[1:] else f"job {ids[0]} is"
 
 
-def _stop(chosen: Sequence[Job]) -> int:
+def _stop(selection: Selection) -> int:
     from gputui.launch import stopping
 
-    stopped = stopping.stop(chosen)
+    stopped = stopping.stop(selection.jobs)
+    if not stopped and selection.numbered and not selection.jobs[1:]:
+        raise GputuiError(f"job {selection.jobs[0].id} is not running")
     output.say(f"{_named(stopped)} stopped" if stopped else "none of those jobs is running or waiting")
     return WELL
 
@@ -63,7 +65,7 @@ def _retry(selection: Selection) -> int:
     if at_once := [job.id for job in going if not job.request.wants_free_cards]:
         output.say(f"{_named(at_once)} starting again, without waiting for free cards, as at first")
     if not going:
-        output.say("none of those jobs is to be tried again")
+        output.say("none of those jobs has failed; to repeat one that succeeded, give its own number")
     output.warn_of_logout()
     return WELL
 

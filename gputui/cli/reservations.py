@@ -62,7 +62,7 @@ def _refusal(card: Device, one: Found[Reservation]) -> GputuiError:
 def _renewed(new: Reservation, old: Reservation, arguments: Namespace) -> Reservation:
     """What was not given this time is not lost."""
     if (arguments.until, arguments.duration) == (None, None):
-        new = new._replace(until_s=max(new.until_s, old.until_s))
+        new = new._replace(until_s=max(new.until_s, old.until_s) if arguments.reason is None else old.until_s)
     return new._replace(reason=old.reason) if arguments.reason is None else new
 
 
@@ -81,8 +81,11 @@ def reserve(arguments: Namespace) -> int:
         raise GputuiError(f"{arguments.gpus!r} names no card that can be reserved")
     earlier = reservations.by_card(devices)
     for card, one in _on(cards, earlier):
-        if not (one.value.owner_uid == uid and reservations.may_end(one)):
+        if not reservations.may_end(one):
             raise _refusal(card, one)
+        if one.value.owner_uid != uid:
+            ways = f"--for {one.value.owner} changes that, and `gputui unreserve {card.index}` ends it"
+            raise GputuiError(f"{_refusal(card, one)}; {ways}")
     maker = SYSTEM.user_label()
     made = {
         card.id: Reservation(Identity.of(card, devices), owner, uid, maker, until_s, reason or None) for card in cards

@@ -57,7 +57,7 @@ def select(text: str, every: Sequence[Job]) -> Selection:
             low, high = sorted((int(match[1]), int(match[2] or match[1])))
             if not (found := ids & {low} if low == high else {id for id in ids if low <= id <= high}):
                 raise GputuiError(f"there is no job {item}; `gputui jobs` lists them")
-            (numbered if low == high else grouped).update(found)
+            (grouped if match[2] else numbered).update(found)
         else:
             raise GputuiError(f"{item[:40]!r} is no number or range of jobs: {no_such(item, list(GROUPS), 'group')}")
     return Selection([job for job in every if job.id in numbered or job.id in grouped], numbered)

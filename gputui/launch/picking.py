@@ -233,9 +233,8 @@ def _refusal(
     fit = [card.id for card in cards if card.id not in obstacles]
     if (possible := len(fit) + sum(obstacle.may_pass for obstacle in obstacles.values())) < least:
         reasons += "".join(f"\n  {remark}" for remark in choice.remarks)
-        return GputuiError(
-            f"{count(least, 'card')} wanted, and only {possible} can be used{':' if reasons else ''}{reasons}"
-        )
+        usable = f"only {possible}" if possible else "none"
+        return GputuiError(f"{count(least, 'card')} wanted, and {usable} can be used{':' if reasons else ''}{reasons}")
     wanted = f"{units.size(request.memory_bytes)} of a card" if request.memory_bytes else count(least, "free card")
     message = f"{wanted} wanted, and {len(fit)} free:{reasons}"
     if len(obtainable := fit + [id for id, obstacle in obstacles.items() if obstacle.is_the_queues]) < least:

@@ -85,8 +85,8 @@ def stop(chosen: Sequence[Job]) -> list[int]:
     rest = [jobs.load(job.id) for job in chosen if job.id not in cancelled and not (failure and job.is_queued)]
     going = [job for job in rest if job.is_alive or job.holds_its_log() or (not chosen[1:] and _members(job, set()))]
     threads.side_by_side(partial(_stop_one, job) for job in going)
-    if failure or (not (cancelled or going) and len(chosen) == 1):
-        raise failure or GputuiError(f"job {chosen[0].id} is not running")
+    if failure:
+        raise failure
     return sorted(cancelled | {job.id for job in going})
 
 

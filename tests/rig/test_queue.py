@@ -504,6 +504,18 @@ def test_reserving_again_keeps_what_was_not_given():
     assert reserved("--reason", "second") == (until, "second")
     sooner, reason = reserved("--duration", "1h")
     assert sooner < until and reason == "second"
+    assert reserved("--reason", "third") == (sooner, "third")
+    assert reserved()[0] > sooner
+    assert "--for root changes that" in gputui("reserve", 0, "--for", "nobody", status=2).stderr
+
+
+@ONE
+def test_only_its_own_number_singles_out_a_job_that_succeeded():
+    gputui("run", "--detach", "--", "true")
+    gputui("jobs", "wait")
+    assert "none of those jobs is running" in gputui("jobs", "stop", "all").stderr
+    assert "is not running" in gputui("jobs", "stop", 1, status=2).stderr
+    assert "give its own number" in gputui("jobs", "retry", "1-1").stderr
 
 
 @ONE
