@@ -20,8 +20,8 @@ REMEMBERED: dict[Code, Severity] = {
     "stress-failed": "reject",
     "gpu-hangs": "reject",
     "gpu-crashes": "reject",
-    "xid": "warn",
-    "kernel-fails": "warn",
+    "kernel-fails": "reject",
+    "xid": "warn",  # a driver's bug gives them too
 }
 FAULTS_OF_THE_CARD = ("gpu-lost", "gpu-hangs", "gpu-crashes")
 JUDGED_ELSEWHERE = (
@@ -69,6 +69,8 @@ def from_doctor(finding: findings.Finding, *, has_been_judged: bool) -> Finding:
     """A fault of the host leaves a doubt only if it kept the card from being judged."""
     if finding.code in FAULTS_OF_THE_CARD and finding.confidence == "confirmed":
         return Finding(finding.code, "reject", finding.summary)
+    if (finding.code, finding.severity, finding.confidence) == ("kernel-fails", "error", "confirmed"):
+        return Finding(finding.code, "reject", finding.summary)  # wrong answers, under every driver that offers it
     if (finding.code, finding.severity) == ("loaders-disagree", "warning"):
         # The system's own loader lists the card, so nothing on the host is broken.
         return Finding(finding.code, "note", finding.summary)

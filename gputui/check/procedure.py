@@ -83,11 +83,12 @@ def _subjects(snapshot: Snapshot, order: Order) -> Subjects:
         if not card.is_card:
             raise GputuiError(f"{card.title} is no GPU")
         if busy and is_named:
-            raise GputuiError(f"{card.title} {busy}; --force checks it anyway")
+            remedy = "--force checks it anyway" if order.level == "quick" else candidates.remedy(card)
+            raise GputuiError(f"{card.title} {busy}; {remedy}")
         is_alone = len(choice.cards) == 1  # and so it is meant, even if it drives a display
         cautions = candidates.cautions(replace(card, display=False) if is_alone else card)
         if busy:
-            why_unloaded[card.id] = f"{busy}; --force loads it anyway"
+            why_unloaded[card.id] = f"{busy}; {candidates.remedy(card)}"
         elif cautions and not is_named:
             why_unloaded[card.id] = f"{' and '.join(cautions)}; -g {card.index} loads it anyway"
     usable = [card for card in choice.cards if card.id not in broken and card.id not in why_unloaded]
@@ -142,9 +143,9 @@ class Check:
         too_few = expectation.judge_count(order.expected, len(every)) if order.expected and not order.gpus else []
         devices = judgement.judge(every, copies, order.expected, self._settings, too_few) + self._missing(report)
         if not devices:
-            raise UnknownError(
-                "\n  ".join(["there is no GPU here to check; `gputui doctor` says more", *subjects.left_out])
-            )
+            if subjects.left_out:
+                raise UnknownError("\n  ".join(["no card is left to check:", *subjects.left_out]))
+            raise UnknownError("there is no GPU here to check; `gputui doctor` says more")
         return Result(
             verdict=worst_of(devices),
             level=order.level,

@@ -116,11 +116,12 @@ def bench(arguments: Namespace) -> int:
     shared = [
         f"{card.title} {why}, so its rates may be low" for card in choice.cards if (why := candidates.in_use(card))
     ]
-    for remark in choice.remarks + shared:
+    for remark in choice.remarks:
         output.say(remark)
-    run = long_work.follow(
-        control.start(choice, schedule.BENCH_S, schedule.BENCH_TESTS, purpose="bench", force=True), owned=True
-    )
+    started = control.start(choice, schedule.BENCH_S, schedule.BENCH_TESTS, purpose="bench", force=True)
+    for remark in shared:  # only now, since a card that is being tested is refused
+        output.say(remark)
+    run = long_work.follow(started, owned=True)
     rates = [
         {name: card.rates.get(name) if card.verdict == "pass" else None for name in BENCH_MEASURES}
         for card in run.devices

@@ -16,6 +16,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
 from gputui.store import claims
 from gputui.store.config import Settings
+from gputui.stress import runs
 from gputui.system import SYSTEM
 
 
@@ -34,6 +35,11 @@ def in_use(card: Device) -> str | None:
     if card.claims and all(map(claims.is_own, card.claims)):
         card = replace(card, availability=availability_of(card))
     return use_in_words(card)
+
+
+def remedy(card: Device) -> str:
+    """For one that is in use. Not even force puts two of one user's tests on a card."""
+    return "`gputui stress --stop` ends that" if card.id in runs.cards_under_test() else "--force tests it anyway"
 
 
 def doubts(card: Device) -> list[str]:
@@ -73,9 +79,9 @@ def for_stress(choice: Choice, *, force: bool) -> Choice:
         if card.kind == "accelerator" and not (card.is_card or card.opencl):
             raise GputuiError(f"{card.title} is no GPU, and no OpenCL driver offers it")
         if busy and named:
-            raise GputuiError(f"{card.title} {busy}; --force tests it anyway")
+            raise GputuiError(f"{card.title} {busy}; {remedy(card)}")
         if busy:
-            remarks.append(f"left out {card.title}, which {busy}; --force tests it anyway")
+            remarks.append(f"left out {card.title}, which {busy}; {remedy(card)}")
         elif cautions(card) and not named:
             remarks.append(f"left out {card.title}, which {' and '.join(cautions(card))}; name it to test it")
         else:

@@ -30,9 +30,8 @@ def register(run: Run) -> None:
         ids: list[int] = []
         with suppress(GputuiError):
             ids = spares.numbers_in(record.folder())
-        for other in active():
-            if shared := {card.id for card in other.devices if not card.verdict} & {card.id for card in run.devices}:
-                raise GputuiError(f"{min(shared)} is being tested already; `gputui stress --stop` ends that")
+        if shared := cards_under_test() & {card.id for card in run.devices}:
+            raise GputuiError(f"{min(shared)} is being tested already; `gputui stress --stop` ends that")
         for old in ids[:-KEPT_RUNS]:
             with suppress(GputuiError, OSError):
                 if (earlier := load(old)).ended or (earlier.host == run.host and not _is_going(earlier)):
@@ -96,6 +95,10 @@ def recent() -> list[Run]:
 
 def active() -> list[Run]:
     return [run for run in recent() if run.verdict is None]
+
+
+def cards_under_test() -> set[str]:
+    return {card.id for run in active() for card in run.devices if not card.verdict}
 
 
 def cut_short(runs: Sequence[Run]) -> list[tuple[list[str], str]]:

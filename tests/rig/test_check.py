@@ -183,6 +183,21 @@ def test_a_failed_test_rejects_now_and_until_it_is_cleared():
     gputui(*QUICK)
 
 
+@rig_of(UNLISTED | {"fault": "bad-alu"})
+def test_wrong_answers_that_the_doctor_got_reject_it_in_a_quick_check():
+    gputui("doctor", status=1)
+    assert found(as_json(*QUICK, status=1)) == [[("kernel-fails", "reject")]]
+
+
+@rig_of(UNLISTED)
+def test_force_is_not_offered_for_a_card_that_is_being_tested():
+    gputui("stress", "--duration", "1h", "--tests", "pcie", "--detach")
+    wait_for("pcie")
+    for command in ("stress", "check", "bench"):
+        (refusal,) = gputui(command, "-g", 0, status=2).stderr.splitlines()
+        assert "stress --stop" in refusal and "--force" not in refusal
+
+
 @rig_of(UNLISTED, icds=["pocl"])
 def test_a_host_without_the_driver_is_not_the_cards_fault():
     result = as_json("check", status=3, **SHORT)
