@@ -42,6 +42,8 @@ def _names(row: "Row", by: str, *, has_hosts: bool) -> list[Span]:
 def usage_lines(usage: "Usage", width: int) -> list[Line]:
     from gputui.history.usage import Row, total
 
+    if usage.since == usage.until and not usage.rows:
+        return wrapped("Nothing was recorded in that period.", width, "muted")
     percent = f"{usage.covered_percent:.0f}" if 1 <= usage.covered_percent <= 99 else f"{usage.covered_percent:.4g}"
     period = f"From {clock.to_the_minute(usage.since)} to {clock.to_the_minute(usage.until)}"
     head = wrapped(f"{period}, of which {percent} % was recorded.", width, "muted")

@@ -47,6 +47,7 @@ def test_it_is_off_until_asked_for_and_then_keeps_readings_users_and_events(tmp_
     ]
     assert files.own_file().stat().st_mode & 0o077 == 0
     assert "it begins at" in gputui("list", "--at", "3d", status=2).stderr
+    assert gputui("usage", "--until", "1h").stdout == "Nothing was recorded in that period.\n"
     assert "is not before" in gputui("usage", "--since", "1h", "--until", "2h", status=2).stderr
 
 
