@@ -13,8 +13,8 @@ DAYS = {"yesterday": -1, "today": 0, "tonight": 0, "tomorrow": 1}
 HOURS = {"noon": "12:00", "midnight": "00:00"}
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 WEEKDAY = rf"\b({'|'.join(WEEKDAYS)})[a-z]*\b"
-# The order of day and month; a range of hours; and UTC+2, which dateutil takes for two hours west.
-UNCLEAR = r"\d/\d|\d\.\d+\.\d|^\d{1,2}-\d|[ap]m ?-|(utc|gmt) ?[+-]"
+# The order of day and month; a range of hours, as in 9:00-17:00; and UTC+2, which dateutil takes for two hours west.
+UNCLEAR = r"\d/\d|\d\.\d+\.\d|^\d{1,2}-\d| \d{1,2}(:\d\d)? ?- ?\d{1,2}(:|$)|[ap]m ?-|(utc|gmt) ?[+-]"
 DURATION = r"\d ?([dhms]|hours?|minutes?|seconds?)(?![a-z])"  # which dateutil takes for a time of day
 LONGEST_TEXT = 64
 # These look like an hour, a year, a date, a Unix time or months.
@@ -61,6 +61,7 @@ def _parse_s(text: str, now: datetime, direction: int, examples: str) -> float:
         if (
             (given and (day or "month" not in given))  # as in `fri 17`, where 17 is taken for a day of the month
             or (moment.tzinfo and not given and "-" in rest)  # the end of a range is taken for a zone
+            or ("year" in given and not re.search(r"\d{4}", rest))  # as in `dec 29 18`
             or (day == "tonight" and moment.hour < 12)
         ):
             raise refusal

@@ -136,6 +136,7 @@ def test_moments_as_people_type_them(typed, expected):
     "typed",
     [
         *("", "5", "03/04", "3.4.2027", "2h", "1h30", "soon", "17:00 XYZ", "25:00", "9" * 999),
+        *("2027-01-15 9:00-17:00", "jan 15 09:00 - 17:00", "jan 15 9-17", "jan 15 17"),
         *("fri 15", "tomorrow at 9", "9am-5pm", "09:00-17:00", "tonight", "tonight 11:30"),
     ],
 )
