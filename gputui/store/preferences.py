@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.base.records import Record
+from gputui.base.records import Record, replace
 from gputui.store import paths, storage
 
 
@@ -36,5 +36,9 @@ def load() -> Preferences:
     return storage.load(path(), Preferences, "preferences") or Preferences()
 
 
-def save(preferences: Preferences) -> None:
-    storage.save(path(), "preferences", preferences)
+def save_change(before: Preferences, after: Preferences) -> None:
+    """The rest is left as it is, since another dashboard may have changed that."""
+    changes = {name: value for name, value in vars(after).items() if value != getattr(before, name)}
+    if "theme" in changes:
+        changes["configured_theme"] = after.configured_theme
+    storage.save(path(), "preferences", replace(load(), **changes))

@@ -127,14 +127,14 @@ class Dashboard(CellFilteredApp, inherit_bindings=False):
 
     watch_past = watch_view = watch_work = watch_fleet
 
-    def watch_preferences(self, preferences: Preferences) -> None:
+    def watch_preferences(self, before: Preferences, after: Preferences) -> None:
         self.state = self._state_now()
         if self._remembers:
-            self.background.perform(self._remember(preferences))
+            self.background.perform(self._remember(before, after))
 
-    async def _remember(self, preferences: Preferences) -> None:
+    async def _remember(self, before: Preferences, after: Preferences) -> None:
         try:
-            await self.background.on_disk(partial(stored.save, preferences))
+            await self.background.on_disk(partial(stored.save_change, before, after))
         except GputuiError as error:
             self._remembers = False
             self.say(f"The view is not remembered: {error}", "warning")

@@ -10,6 +10,7 @@ from gputui.feeds.demo.feed import DemoFeed
 from gputui.feeds.feed import Feed, Update
 from gputui.model.readings import Process
 from gputui.store import config, paths, preferences
+from gputui.store.preferences import Preferences
 from gputui.ui import screens
 
 on_demo = piloted(DemoFeed)
@@ -140,6 +141,15 @@ async def test_two_thousand_processes_are_paged_sorted_and_searched(user):
     await user.press("/", *"job-1234", "enter")
     await user.sees(r"(?s)filter: job-1234.*▸[^\n]*job-1234")
     assert len(user.app.state.processes) == 1
+
+
+def test_a_dashboard_leaves_what_another_has_remembered():
+    async def change(user):
+        preferences.save_change(Preferences(), Preferences(theme="light"))
+        await user.press("g")
+
+    use(change, Still)
+    assert preferences.load().theme == "light" and preferences.load().graph != Preferences().graph
 
 
 def test_the_view_is_remembered_until_the_config_says_otherwise():
