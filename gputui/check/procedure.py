@@ -200,6 +200,8 @@ class Check:
         if len(cards := [card for card in subjects.usable.cards if card.id in sound]) < 2:
             return []
         self._progress("Copying between the cards")
+        if run.ended:  # time in which it was suspended, as by Ctrl-Z, is not held against the cards
+            self._began_at += max(0, time.time() - clock.epoch_s(run.ended))
         budget_s = (
             min(COPIES_S, self._left_s() - self._settings.check_pair_s / 2)
             if self._order.level == "standard"
