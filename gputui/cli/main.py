@@ -91,11 +91,14 @@ def main() -> None:
     _prepare_streams()
     SYSTEM.keep_exit_statuses()
     gc.set_threshold(RARE_COLLECTIONS)
-    if _reads_cards([word.partition("=")[0] for word in sys.argv[1:]]):
-        from gputui.monitor import head_start
+    try:
+        if _reads_cards([word.partition("=")[0] for word in sys.argv[1:]]):
+            from gputui.monitor import head_start
 
-        head_start.begin(reads=not ONLY_IDENTIFY_CARDS.intersection(sys.argv[1:]))
-    arguments = parsed(sys.argv[1:])
+            head_start.begin(reads=not ONLY_IDENTIFY_CARDS.intersection(sys.argv[1:]))
+        arguments = parsed(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
     try:
         status = _run(arguments)
     except KeyboardInterrupt:
