@@ -17,7 +17,9 @@ from gputui.system import SYSTEM
 
 FOLLOW_S = 0.2
 PIECE_BYTES = 2**16
-FACTS = ("id", "state", "status", "started", "ended", "devices", "folder", "summary", "running_since", "attempts")
+FACTS = (
+    "id", "state", "status", "outcome", "started", "ended", "devices", "folder", "summary", "running_since", "attempts",
+)  # fmt: skip
 MOST_LISTED_OF_OTHERS = 20_000  # shared out among their tickets
 
 
@@ -37,7 +39,8 @@ def main(arguments: Namespace) -> int:
     if action == "log":
         return _log(selection.jobs, follows=arguments.follow)
     if action == "wait":
-        return _wait(selection.jobs, arguments) or (FAULT_FOUND if complaints and not selection.numbered else WELL)
+        may_have_missed_some = complaints and not selection.has_only_numbers
+        return _wait(selection.jobs, arguments) or (FAULT_FOUND if may_have_missed_some else WELL)
     return _stop(selection) if action == "stop" else _retry(selection)
 
 

@@ -77,8 +77,9 @@ def parse(words: list[str]) -> argparse.Namespace:
         build("").error(f"{words[0][:40]!r}: {no_such(words[0], list(COMMANDS), 'command')}")
     if words[:1] in (["-g"], ["--gpus"]):
         build("").error("-g goes after a command, as in `gputui list -g 0`; in the dashboard, / filters the cards")
-    if words[:1] == ["jobs"] and len(plain := [word for word in words[1:] if not word.startswith("-")]) == 1:
-        words = words if plain[0].lower() in JOB_ACTIONS else ["jobs", "list", *words[1:]]  # as in `jobs failed`
+    plain = [word for word in words[1:] if not word.startswith("-")] if words[:1] == ["jobs"] else []
+    if plain and plain[0].lower() not in JOB_ACTIONS and (len(plain) == 1 or plain[0][:1].isdigit()):
+        words = ["jobs", "list", *words[1:]]  # as in `jobs failed` or `jobs 3 5`
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)
     if arguments.handler == "jobs" and not any(word.startswith("-") for word in unknown):
         arguments.jobs, unknown = [*arguments.jobs, *unknown], []  # argparse takes none that follow a flag

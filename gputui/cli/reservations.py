@@ -4,6 +4,7 @@ import re
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from gputui.base import clock, units
 from gputui.base.errors import WELL, GputuiError
@@ -92,13 +93,14 @@ def reserve(arguments: Namespace) -> int:
     }
     for card, one in _on(cards, earlier):
         made[card.id] = _renewed(made[card.id], one.value, arguments)
-    paths = [reservations.add(reservation) for reservation in made.values()]
-    now = reservations.by_card(devices)
-    for card, one in _on(cards, {id: own[:1] for id, own in now.items()}):
-        if one.value.owner_uid != uid:  # another was quicker
-            for path in paths:
-                path.unlink()
-            raise _refusal(card, one)
+    with ExitStack() as undoing:  # all of the cards, or none
+        for reservation in made.values():
+            undoing.callback(reservations.add(reservation).unlink)
+        now = reservations.by_card(devices)
+        for card, one in _on(cards, {id: own[:1] for id, own in now.items()}):
+            if one.value.owner_uid != uid:  # another was quicker
+                raise _refusal(card, one)
+        undoing.pop_all()
     for card in cards:
         for one in earlier.get(card.id, ()):
             reservations.end(one)

@@ -1,6 +1,7 @@
 """A file of commands, one to a line."""
 
 import io
+import os
 import re
 import shlex
 import sys
@@ -14,7 +15,8 @@ from gputui.base.text import count
 from gputui.launch.submitting import require_program
 from gputui.model.codec import Verbatim
 
-LARGEST_BYTES, MOST_JOBS, LONGEST_LINE = 4 * units.MIB, 50_000, 2**17
+LARGEST_BYTES, MOST_JOBS = 4 * units.MIB, 50_000
+LONGEST_LINE_BYTES = 2**17  # Linux takes no longer argument
 MOST_TOLD = 5
 QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\$`])*\"""")  # double quotes do not stop $ and `
 FOR_A_SHELL = re.compile(r"^~|[|&;<>*$`]")
@@ -64,8 +66,8 @@ def read(name: str, say: Callable[[str], None]) -> list[tuple[Verbatim, ...]]:
         try:
             if "\0" in line or re.search("[\udc80-\udcff]", line):
                 raise ValueError("it is not UTF-8 text")
-            if len(line) > LONGEST_LINE:
-                raise ValueError(f"it is longer than {LONGEST_LINE:,} characters")
+            if len(os.fsencode(line)) > LONGEST_LINE_BYTES:
+                raise ValueError(f"it is longer than {LONGEST_LINE_BYTES:,} bytes")
             if (len(line) - len(line.rstrip("\\"))) % 2 and "#" not in line:
                 raise ValueError("it ends with a backslash, but a command cannot go on in the next line")
             words = list(_words(line))

@@ -111,8 +111,17 @@ class RecordedLaunch(Launch):
         return any(job.since_s < self.since_s for job in jobs.queued())
 
     def on_waiting(self) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `jobs stop` then finds it in the queue
-        submitting.hand_over(replace(self._recorder.job, retries_left=self.retries_left))
+        usual = signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `jobs stop` then finds it in the queue
+        job = replace(self._recorder.job, state="waiting", programs=(), retries_left=self.retries_left)
+        try:
+            submitting.hand_over(job)
+        except GputuiError as error:
+            if not self.attempts:
+                raise
+            _say(f"it waits for its retry in a process of its own, since {error}")
+            self._recorder.record(job)
+            signal.signal(signal.SIGTERM, usual)
+            return
         self._recorder.answer(Answer(remarks=tuple(self._remarks)))
         raise NotOursError
 
@@ -161,7 +170,8 @@ def _keep(recorder: JobRecorder, dispatch: Dispatch | None) -> None:
         status = getattr(error, "status", None) or RUN_FAILED
         recorder.answer(Answer(Verbatim(message), status))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    recorder.record(replace(recorder.job, state="ended", status=status, ended=clock.timestamp()))
+    ended = replace(recorder.job, state="ended", status=status, ended=clock.timestamp())
+    recorder.record(replace(ended, was_told_to_end=SYSTEM.was_told_to_end))
 
 
 def main() -> None:

@@ -17,10 +17,10 @@ GROUPS: dict[str, Callable[[Job], bool]] = {
     "all": lambda _: True,
     "waiting": lambda job: job.state == "waiting",
     "running": lambda job: job.state in ("starting", "running"),
-    "done": lambda job: job.status == 0,
-    "vanished": lambda job: job.state == "vanished",
-    "failed": lambda job: job.has_failed and job.status != jobs.STOPPED,
-    "stopped": lambda job: job.status == jobs.STOPPED,
+    "done": lambda job: job.outcome == "done",
+    "vanished": lambda job: job.outcome == "vanished",
+    "failed": lambda job: job.outcome in ("failed", "vanished"),
+    "stopped": lambda job: job.outcome == "stopped",
 }
 NO_ROOM = "room on the disk"
 NO_RUNNER = "a runner"
@@ -29,6 +29,7 @@ NO_RUNNER = "a runner"
 class Selection(NamedTuple):
     jobs: list[Job]
     numbered: set[int]  # those that were not meant only through a group or a range
+    has_only_numbers: bool
 
 
 class Standing(NamedTuple):
@@ -50,7 +51,8 @@ class Stranger(NamedTuple):
 def select(text: str, every: Sequence[Job]) -> Selection:
     """Such as `3,5-9`, `all`, `waiting` or `failed`. A range may have gaps."""
     ids, numbered, grouped = {job.id for job in every}, set[int](), set[int]()
-    for item in re.split(r"[,\s]+", re.sub(r"\s*[-–]\s*", "-", text.lower()).strip(", \t\r\n")):
+    items = re.split(r"[,\s]+", re.sub(r"\s*[-–]\s*", "-", text.lower()).strip(", \t\r\n"))
+    for item in items:
         if item in GROUPS:
             grouped |= {job.id for job in every if GROUPS[item](job)}
         elif match := re.fullmatch(r"#?([0-9]{1,12})(?:-([0-9]{1,12}))?", item):
@@ -60,7 +62,8 @@ def select(text: str, every: Sequence[Job]) -> Selection:
             (grouped if match[2] else numbered).update(found)
         else:
             raise GputuiError(f"{item[:40]!r} is no number or range of jobs: {no_such(item, list(GROUPS), 'group')}")
-    return Selection([job for job in every if job.id in numbered or job.id in grouped], numbered)
+    chosen = [job for job in every if job.id in numbered or job.id in grouped]
+    return Selection(chosen, numbered, all(item.lstrip("#").isdecimal() for item in items))
 
 
 def standings(every: Sequence[Job]) -> dict[int, Standing]:

@@ -45,6 +45,7 @@ class Job:
     queued: str | None = None  # when `jobs retry` put it back
     host: str | None = None
     need: str = ""  # the same for jobs that can have the same cards
+    was_told_to_end: bool = False  # its status need not show that, as when it saves its work and gives 0
 
     @property
     def is_queued(self) -> bool:
@@ -52,8 +53,14 @@ class Job:
         return self.state == "waiting" and self.keeper is None
 
     @property
+    def outcome(self) -> Literal["done", "failed", "stopped", "vanished"] | None:
+        if self.state != "ended":
+            return None if self.is_alive else "vanished"
+        return "stopped" if self.was_told_to_end or self.status == STOPPED else "failed" if self.status else "done"
+
+    @property
     def has_failed(self) -> bool:
-        return not self.is_alive and self.status != 0
+        return self.outcome not in (None, "done")
 
     @property
     def since_s(self) -> float:
@@ -116,8 +123,18 @@ def _unstarted(id: int, ids: range, sweep: Sweep | None) -> Job | None:
     return Job(id, request, sweep.folder, sweep.started, "waiting", host=sweep.host, need=sweep.need)
 
 
+def _in_a_batch(id: int) -> Job | None:
+    return _unstarted(id, ids, sweeps.load(ids)) if (ids := sweeps.holding(id)) else None
+
+
 def _read(id: int) -> Job:
-    if job := _recorded(id) or ((ids := sweeps.holding(id)) and _unstarted(id, ids, sweeps.load(ids))):
+    try:
+        job = _recorded(id)
+    except GputuiError as error:
+        if not _in_a_batch(id):
+            raise
+        raise type(error)(f"{error}. If that file is taken away, job {id} goes back into the queue") from None
+    if job := job or _in_a_batch(id):
         return job
     raise GputuiError(f"there is no job {id}; `gputui jobs` lists them")
 

@@ -50,7 +50,10 @@ def _sweep(request: Request, commands: Sequence[Sequence[Verbatim]] = ()) -> Swe
     need = f"{binascii.crc32(ascii([request.wish, masks]).encode()):08x}"
     os.umask(umask := os.umask(0o077))
     env = {Verbatim(name): Verbatim(value) for name, value in os.environ.items()}
-    place = Verbatim(os.getcwd()), clock.timestamp(), SYSTEM.host_name()
+    try:
+        place = Verbatim(os.getcwd()), clock.timestamp(), SYSTEM.host_name()
+    except FileNotFoundError:
+        raise GputuiError("the current folder has been deleted, so a job cannot run there") from None
     return Sweep(replace(request, command=()), *place, need, env, umask, tuple(map(tuple, commands)))
 
 
@@ -69,8 +72,12 @@ def start(request: Request, say: Callable[[str], None]) -> Job:
         job = Job(jobs.next_id(), request, sweep.folder, sweep.started, host=sweep.host, need=sweep.need)
         keeper = _start_keeper(job, sweep)
     assert keeper.stdout
-    with keeper.stdout as pipe:
-        line = pipe.readline()  # on Windows, a virtual environment's launcher keeps the pipe open
+    try:
+        with keeper.stdout as pipe:
+            line = pipe.readline()  # on Windows, a virtual environment's launcher keeps the pipe open
+    except KeyboardInterrupt:
+        say(f"job {job.id} was starting already; `gputui jobs stop {job.id}` ends it")
+        raise
     answer = wire.unpack(line.removeprefix(wire.MARK), [Answer]) if line.endswith(b"\n") else None
     if not isinstance(answer, Answer):
         keeper.wait()
@@ -116,20 +123,25 @@ def open_log(job: Job) -> BinaryIO:
 
 
 def submit_batch(request: Request, commands: Sequence[Sequence[Verbatim]]) -> range:
+    """If this raises, none of them is in the queue."""
     with jobs.locked():
         _prepare_folder()
-        ids = range(first := jobs.next_id(), first + len(commands))
-        sweeps.save(ids, sweep := _sweep(request, commands))
+        ids, sweep = range(first := jobs.next_id(), first + len(commands)), _sweep(request, commands)
         _ensure_runner()
+        try:
+            sweeps.save(ids, sweep)
+        except KeyboardInterrupt:
+            jobs.remove(ids)
+            raise
     _wait_until_known(first, sweep.need)
     return ids
 
 
 def hand_over(job: Job) -> None:
-    """From a keeper whose job must wait."""
+    """From a keeper whose job must wait. If this raises, the job is still that keeper's."""
     with jobs.locked():
-        storage.save(jobs.record_path(job.id), "job", replace(job, state="waiting", keeper=None, programs=()))
         _ensure_runner()
+        storage.save(jobs.record_path(job.id), "job", replace(job, keeper=None))
 
 
 def retry(chosen: Sequence[Job]) -> list[int]:
@@ -166,11 +178,12 @@ def resume() -> None:
 def _wait_until_known(job_id: int, need: str) -> None:
     """Until the other waiters can see it, a later one could take its turn."""
     ends_at = time.monotonic() + RUNNER_PATIENCE_S
-    while time.monotonic() < ends_at and jobs.load(job_id).is_queued:
-        own = (note.value.tickets for note in tickets.waiting() if note.uid == SYSTEM.user_id())
-        if any(ticket.need == need for some in own for ticket in some):
-            return
-        time.sleep(POLL_S)
+    with suppress(KeyboardInterrupt):  # it is too late to call the job off, so its number must still be told
+        while time.monotonic() < ends_at and jobs.load(job_id).is_queued:
+            own = (note.value.tickets for note in tickets.waiting() if note.uid == SYSTEM.user_id())
+            if any(ticket.need == need for some in own for ticket in some):
+                return
+            time.sleep(POLL_S)
 
 
 def cancel(ids: Sequence[int], status: int = jobs.STOPPED) -> set[int]:
@@ -219,8 +232,5 @@ def _ensure_runner() -> None:
     try:
         process = SYSTEM.start_session([*SYSTEM.detachment().wrapper, *python_command(RUNNER)], env=env, **quiet)
     except OSError as error:
-        hint = "`gputui jobs retry waiting` tries again"
-        raise GputuiError(
-            f"the jobs are in the queue, but its runner did not start: {cause_of(error)}; {hint}"
-        ) from None
+        raise GputuiError(f"the queue's runner did not start: {cause_of(error)}") from None
     storage.save(runner_file(), "runner", ProcessId.of(process.pid), flush=False)

@@ -9,7 +9,7 @@ from gputui.base import clock, units
 from gputui.base.errors import TIMED_OUT
 from gputui.base.text import count, printable
 from gputui.launch.job_list import Standing, Stranger
-from gputui.launch.jobs import STOPPED, Job
+from gputui.launch.jobs import Job
 from gputui.render import words
 from gputui.render.lines import DASH, Line, Span, aligned, joined
 
@@ -18,9 +18,7 @@ KINDS |= {"stopped": "warning", "vanished": "warning"}
 
 
 def kind_of(job: Job) -> str:
-    if job.state == "ended":
-        return "stopped" if job.status == STOPPED else "failed" if job.status else "done"
-    return "running" if job.state == "starting" else job.state
+    return job.outcome or ("running" if job.state == "starting" else job.state)
 
 
 def job_state(job: Job) -> Span:

@@ -532,16 +532,92 @@ def test_a_slip_in_the_config_fails_no_job_that_waits(here):
     eventually(lambda: [job["status"] for job in jobs()] == [0, 0])
 
 
+def small_disk(folder):
+    (folder := Path(folder).absolute()).mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "rig", folder], check=True)
+    return folder
+
+
+def fill(folder, free_pages=0):
+    with pytest.raises(OSError, match="No space"):
+        (filler := folder / "filler").write_bytes(bytes(2**21))
+    os.truncate(filler, filler.stat().st_size - free_pages * os.sysconf("SC_PAGESIZE"))
+    return filler
+
+
 @rig_of("rtx4090")
 def test_a_full_disk_is_named_and_the_queue_goes_on(here):
-    (state := Path("state").absolute()).mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "rig", state], check=True)
-    os.environ["XDG_STATE_HOME"] = str(state)
+    os.environ["XDG_STATE_HOME"] = str(state := small_disk("state"))
     gputui("run", "--batch", batch(f"sh -c '{until_told('go')[2]}'", "true"))
     eventually(lambda: "running" in gputui("jobs").stdout)
-    with pytest.raises(OSError, match="No space"):
-        (state / "filler").write_bytes(bytes(2**20))
+    filler = fill(state)
     assert "needs room on the disk" in gputui("jobs").stdout
     write("go", "")
-    (state / "filler").unlink()
+    filler.unlink()
     gputui("jobs", "wait")
+
+
+@ONE
+def test_a_batch_that_a_nearly_full_disk_refuses_is_not_queued(here):
+    os.environ["XDG_STATE_HOME"] = str(state := small_disk("state"))
+    gputui("run", "--batch", batch("true"))
+    eventually(lambda: not runners())
+    for free_pages in range(4):
+        known, filler = len(jobs()), fill(state, free_pages)
+        done = gputui("run", "--batch", batch("true"), status=None)
+        filler.unlink()
+        assert len(jobs()) - known == len(done.stdout.split()) == (done.returncode == 0), done.stderr
+        gputui("jobs", "wait")
+        eventually(lambda: not runners())
+
+
+@ONE
+def test_a_full_disk_takes_no_retry_from_a_job(here):
+    os.environ["XDG_STATE_HOME"] = str(state := small_disk("state"))
+    gputui("run", "--retries", 1, "--batch", batch(noting("first", f"{until_told('go')[2]}; false"), "true"))
+    eventually(lambda: lines("order"))
+    gputui("run", "--detach", "-g", 0, "--", *HOLDING)  # so that the retry must wait
+    eventually(lambda: len(devices()[NVIDIA]["processes"]) == 1)
+    filler = fill(state)
+    write("go", "")
+    eventually(lambda: jobs(1)[0]["state"] != "running")
+    filler.unlink()
+    gputui("jobs", "stop", 3)
+    gputui("jobs", "wait", "1-2", status=1)
+    assert lines("order") == ["first", "first"]
+
+
+@TWO
+def test_cards_are_reserved_together_or_not_at_all():
+    fill(small_disk("/var/tmp/gputui/reservations"), free_pages=1)
+    assert "No space" in gputui("reserve", "0,1", status=2).stderr
+    assert as_json("reserve")["reservations"] == []
+
+
+@TWO
+def test_a_job_that_is_stopped_has_not_succeeded_whatever_it_says(here):
+    traps = ('trap "exit 0" TERM', 'trap "exit 3" TERM')
+    gputui("run", "--batch", batch(*(f"sh -c '{trap}; echo up >> order; sleep 100 & wait'" for trap in traps)))
+    eventually(lambda: len(lines("order")) == 2)
+    gputui("jobs", "stop", "all")
+    assert [(job["status"], job["outcome"]) for job in jobs("stopped")] == [(0, "stopped"), (3, "stopped")]
+    assert jobs("done,failed") == [] and len(jobs(1, 2)) == 2
+    gputui("jobs", "wait", 1, status=1)
+
+
+@ONE
+def test_a_damaged_record_is_no_success_and_its_loss_is_warned_of(here):
+    gputui("run", "--batch", batch("true", "false"))
+    gputui("jobs", "wait", status=1)
+    Path(jobs(2)[0]["log"]).with_suffix(".json").write_text("")
+    assert "job 2 goes back into the queue" in gputui("jobs", "wait", "1,1-2", status=1).stderr
+    gputui("jobs", "wait", "1,1")
+
+
+@ONE
+def test_what_could_never_start_is_refused_at_once(here):
+    assert "131,072 bytes" in gputui("run", "--batch", batch("echo " + "日" * 60_000), status=125).stderr
+    os.mkdir("gone")
+    os.chdir("gone")
+    os.rmdir("../gone")
+    assert "current folder has been deleted" in gputui("run", "--detach", "--", "true", status=125).stderr
