@@ -45,8 +45,7 @@ class _Call(Generic[T]):
 
     def __init__(self, host: str, question: Question[T], settings: Settings) -> None:
         self.host, self._question, self._programs = host, question, ssh.programs(settings)
-        self._connection: ssh.Connection | None = None
-        self._is_given_up = False
+        self._link = ssh.Link(host)
 
     def answer(self) -> Answer[T]:
         try:
@@ -84,17 +83,14 @@ class _Call(Generic[T]):
 
     def _run(self, program: str, words: Sequence[str]) -> _Reply:
         command = f"{program} {ssh.quoted(words)}"
-        connection = self._connection = ssh.Connection(self.host, command, holds_stdin=self._question.holds_stdin)
-        text = b"" if self._is_given_up else connection.stdout.read(LONGEST_ANSWER_BYTES)
-        if self._is_given_up or len(text) == LONGEST_ANSWER_BYTES:
+        connection = self._link.connect(command, holds_stdin=self._question.holds_stdin)
+        if len(text := connection.stdout.read(LONGEST_ANSWER_BYTES)) == LONGEST_ANSWER_BYTES:
             connection.finish(0)
             raise ValueError(f"it sent more than {units.size(LONGEST_ANSWER_BYTES)}")
         return _Reply(connection.finish(ssh.CONNECT_S), text, connection.complaint)
 
     def give_up(self) -> None:
-        self._is_given_up = True
-        if self._connection:
-            self._connection.hang_up()
+        self._link.close()
 
 
 def ask(

@@ -33,7 +33,7 @@ class RemoteFeed(Feed):
         self._command = settings.remote_command
         self._alerts, self._alerts_lock = Alerts(settings), threading.Lock()
         self._last = Snapshot(host=host, time=clock.timestamp(), devices=())
-        self._connection: Connection | None = None
+        self._link = ssh.Link(host)
         self._silent_from = self._good_at = time.monotonic()
 
     def dashboard_command(self) -> list[str]:
@@ -73,13 +73,13 @@ class RemoteFeed(Feed):
         """Reads one connection to its end, and says why it ended. None: try again at once."""
         words = ["watch", "--json", "--interval", f"{self._settings.interval_s:f}", *self._flags]
         try:
-            connection = self._connection = Connection(self.host, f"{self._command} {ssh.quoted(words)}")
+            connection = self._link.connect(f"{self._command} {ssh.quoted(words)}")
         except OSError as error:
             return f"cannot run ssh: {error.strerror}"
         self._silent_from, patience_s = time.monotonic() + CONNECT_S, 0
         try:
             threads.start("watching ssh", partial(self._mind_silence, connection), lambda _: connection.hang_up())
-            reason = None if self.closed.is_set() else self._read(connection)
+            reason = self._read(connection)
             patience_s = 0 if reason else 1
         finally:
             status = connection.finish(patience_s)
@@ -128,8 +128,7 @@ class RemoteFeed(Feed):
 
     def close(self) -> None:
         super().close()
-        if self._connection:
-            self._connection.hang_up()
+        self._link.close()
 
 
 def follow(

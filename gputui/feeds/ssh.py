@@ -1,9 +1,11 @@
 """gputui on another machine, through the system's ssh."""
 
+import errno
 import os
 import re
 import shlex
 import subprocess
+import threading
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -114,3 +116,27 @@ class Connection:
         for pipe in filter(None, (self.stdout, self._ssh.stdin)):
             pipe.close()
         return status
+
+
+class Link:
+    """One thread's connections to a host, one after another. Any thread may close it."""
+
+    def __init__(self, host: str) -> None:
+        self._host, self._is_closed = host, False
+        self._latest: Connection | None = None
+        self._connecting = threading.RLock()  # a signal's handler closes it too
+
+    def connect(self, command: str, *, holds_stdin: bool = False) -> Connection:
+        """Raises OSError."""
+        with self._connecting:
+            if self._is_closed:
+                raise OSError(errno.ECONNABORTED, "the link is closed")
+            self._latest = Connection(self._host, command, holds_stdin=holds_stdin)
+            return self._latest
+
+    def close(self) -> None:
+        """It waits for an ssh that is just starting, which would otherwise outlive this process."""
+        with self._connecting:
+            self._is_closed = True
+            if self._latest:
+                self._latest.hang_up()

@@ -141,3 +141,24 @@ def test_ctrl_c_hangs_up(tmp_path):
         asking.send_signal(signal.SIGINT)
         assert asking.wait(60) == 130
     eventually(lambda: not os.path.exists(f"/proc/{pid}/cwd"))
+
+
+@PAIR
+def test_ctrl_c_hangs_up_on_an_ssh_that_has_only_just_started(tmp_path):
+    slow_start = """
+import subprocess, time
+start = subprocess.Popen.__init__
+def slowly(self, command, **options):
+    start(self, command, **options)
+    time.sleep(2 if command[0] == "ssh" else 0)
+subprocess.Popen.__init__ = slowly
+"""
+    write(tmp_path / "sitecustomize.py", slow_start)
+    for command in ("doctor", "watch"):
+        noted = tmp_path / command
+        hosts = stand_in(tmp_path, a=f"echo $$ > {noted}; exec sleep 600")
+        with running(command, *hosts, env=os.environ | {"PYTHONPATH": str(tmp_path)}) as asking:
+            pid = eventually(lambda noted=noted: noted.exists() and noted.read_text().strip())
+            asking.send_signal(signal.SIGINT)
+            asking.wait(60)
+        eventually(lambda pid=pid: not os.path.exists(f"/proc/{pid}/cwd"), patience_s=10)
