@@ -82,13 +82,14 @@ def _subjects(snapshot: Snapshot, order: Order) -> Subjects:
         is_named, busy = card.id in choice.named, None if order.force else candidates.in_use(card)
         if not card.is_card:
             raise GputuiError(f"{card.title} is no GPU")
+        if busy:
+            busy += f"; {'--force checks it anyway' if order.level == 'quick' else candidates.remedy(card)}"
         if busy and is_named:
-            remedy = "--force checks it anyway" if order.level == "quick" else candidates.remedy(card)
-            raise GputuiError(f"{card.title} {busy}; {remedy}")
+            raise GputuiError(f"{card.title} {busy}")
         is_alone = len(choice.cards) == 1  # and so it is meant, even if it drives a display
         cautions = candidates.cautions(replace(card, display=False) if is_alone else card)
         if busy:
-            why_unloaded[card.id] = f"{busy}; {candidates.remedy(card)}"
+            why_unloaded[card.id] = busy
         elif cautions and not is_named:
             why_unloaded[card.id] = f"{' and '.join(cautions)}; -g {card.index} loads it anyway"
     usable = [card for card in choice.cards if card.id not in broken and card.id not in why_unloaded]
