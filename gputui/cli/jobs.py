@@ -51,9 +51,7 @@ def _named(ids: Sequence[int]) -> str:
 def _stop(selection: Selection) -> int:
     from gputui.launch import stopping
 
-    stopped = stopping.stop(selection.jobs)
-    if not stopped and selection.numbered and not selection.jobs[1:]:
-        raise GputuiError(f"job {selection.jobs[0].id} is not running")
+    stopped = stopping.stop(selection.jobs, is_group=not selection.numbered)
     output.say(f"{_named(stopped)} stopped" if stopped else "none of those jobs is running or waiting")
     return WELL
 

@@ -75,8 +75,11 @@ def _wait_until(condition: Callable[[], object], ends_at: float) -> bool:
     return True
 
 
-def stop(chosen: Sequence[Job]) -> list[int]:
-    """The numbers of those that it stopped. The queue's go first, or they would take the others' cards."""
+def stop(chosen: Sequence[Job], *, is_group: bool = False) -> list[int]:
+    """The numbers of those that it stopped. The queue's go first, or they would take the others' cards.
+
+    A single job that has ended is refused, unless it was meant only through a group or a range.
+    """
     cancelled, failure = set[int](), None
     try:
         cancelled = submitting.cancel([job.id for job in chosen if job.is_queued])
@@ -87,6 +90,8 @@ def stop(chosen: Sequence[Job]) -> list[int]:
     threads.side_by_side(partial(_stop_one, job) for job in going)
     if failure:
         raise failure
+    if not (cancelled or going or is_group) and len(chosen) == 1:
+        raise GputuiError(f"job {chosen[0].id} is not running")
     return sorted(cancelled | {job.id for job in going})
 
 
