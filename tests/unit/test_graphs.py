@@ -114,6 +114,23 @@ def test_a_new_graph_of_an_idle_card_never_takes_back_what_it_has_drawn(first_se
     assert drawn == sorted(drawn) and drawn[:3] == [1, 2, 3] and drawn[-1] > 14
 
 
+@pytest.mark.parametrize("first_second", range(100, 108))
+@pytest.mark.parametrize("before", ["the driver's loads alone", "a long gap"])
+def test_a_graph_shows_its_first_readings_at_once_whatever_went_before(first_second, before):
+    history, ends = History(1), []
+    if before == "a long gap":
+        history.add(snapshot(card(utilization_percent=0, power_w=50), at_s=0))
+    for second in range(first_second, first_second + 20):
+        history.add(snapshot(card(utilization_percent=0, power_w=78), at_s=second))
+        if second == first_second and before != "a long gap":
+            samples = [Sample(START_S + second - age_s, 0) for age_s in range(14)]
+            history.begin_with({(ID, None): from_samples({"load": samples})})
+        window = graphs.of_card("power", card(), history.track(ID), 60, named=True)(60).curves[0].window
+        assert window.values[-1] == 78
+        ends.append(window.end)
+    assert ends == sorted(ends) and len(set(ends)) < 10
+
+
 @pytest.mark.parametrize("working_s", range(8, 16))
 @pytest.mark.parametrize("pace", [graphs.PACE, graphs.SIDE_PACE])
 def test_the_graph_of_a_card_that_comes_to_rest_slows_and_never_goes_backwards(working_s, pace):

@@ -1,7 +1,7 @@
 """The graphs of cards, and how several share their room."""
 
 from collections.abc import Callable, Sequence
-from math import ceil
+from math import ceil, isnan
 from typing import NamedTuple
 
 from gputui.model.device import Device
@@ -19,7 +19,7 @@ RANGES_S = (60, 120, 300, 900, 3600, 4 * 3600, 12 * 3600, *(days * 86400 for day
 GROWING_RANGES_S = RANGES_S[:3]
 # A graph moves once in this many readings, since its moves are most of the dashboard's CPU and output.
 PACE, SIDE_PACE, IDLE_PACE = 2, 4, 8
-FIRST_VALUES = 4  # are drawn as they come, so that a new graph is not empty
+FIRST_VALUES = 4  # are drawn as they come, at the start and after a gap, so that no graph lacks what its title has
 Builder = Callable[[int], Chart]  # from its width
 
 
@@ -31,12 +31,19 @@ def range_of(state: State, tracks: Sequence[Track]) -> int:
     return next((range_s for range_s in GROWING_RANGES_S if range_s >= known_s), GROWING_RANGES_S[-1])
 
 
+def _may_wait(values: Sequence[float], most: int) -> int:
+    """How many of the last values can be left for the next move."""
+    recent = range(max(0, len(values) - most - FIRST_VALUES), len(values))
+    starts = (at for at in recent if not isnan(values[at]) and (at == 0 or isnan(values[at - 1])))
+    return min(most, max(0, len(values) - max(starts, default=0) - FIRST_VALUES))
+
+
 def _paced(window: Window, track: Track, pace: int) -> Window:
     """It slows once the card has rested for a whole idle move. That begins on a move, so it never goes backwards."""
     steps = max(1, round(IDLE_PACE * track.step_s / window.step_s))
     if track.has_worked((steps + window.end % steps) * window.step_s):
         steps = max(1, round(pace * track.step_s / window.step_s))
-    cut = min(window.end % steps, max(0, len(window.values) - FIRST_VALUES))
+    cut = _may_wait(window.values, window.end % steps)
     return Window(window.values[: len(window.values) - cut][steps - KEPT_VALUES :], window.step_s, window.end - cut)
 
 
