@@ -18,7 +18,7 @@ from gputui.render.palette import Palette
 from gputui.store.preferences import Order, Preferences
 from gputui.stress.record import CardRun, Run
 from gputui.ui import rows
-from gputui.ui.drawing import cards, details, graphs, overview, processes, stress
+from gputui.ui.drawing import cards, details, facts, graphs, overview, processes, stress
 from gputui.ui.start import first_frame
 from gputui.ui.state import Fleet, State, View, Work
 
@@ -191,3 +191,9 @@ def test_a_short_word_of_a_filter_is_not_sought_in_uuids():
     one = snapshot(card(name="RTX 4090", uuid="GPU-a1005eed-0000"))
     found = [bool(rows.cards([one], wanted, Order("index"), False)) for wanted in ("rtx a100", "rtx a1005e")]
     assert found == [False, True]
+
+
+def test_a_fact_goes_under_its_name_rather_than_have_a_word_broken():
+    names = ["cl_khr_global_int32_extended_atomics", "cl_khr_fp64"] * 2
+    lines = facts.section("OpenCL", {"extensions": " ".join(names), "attribute async engine count nv": 3}, 60)
+    assert text_of(lines).split()[1:6] == ["extensions", *names] and max(map(line_width, lines)) <= 60

@@ -17,6 +17,9 @@ def section(title: str, facts: Facts, width: int) -> list[Line]:
         text, lead = DASH if value in (None, "") else str(value), (f"{name[: width - 12]:<{name_width}}  ", "muted")
         if " " not in text and len(name) + 2 <= width - len(text) < name_width + 2:  # a UUID stays whole
             lead = name.ljust(width - len(text)), "muted"
+        if max(map(len, text.split()), default=0) > width - len(lead[0]):  # beside its name, a word would be broken
+            lines.append([lead])
+            lead = "  ", ""
         fits = len(lead[0] + text) <= width and "\n" not in text
         lines += [[lead, (text, "")]] if fits else wrapped(text, width, "", lead)
     return [*lines, []]
