@@ -280,3 +280,16 @@ async def test_a_job_that_cannot_be_read_is_not_taken_for_none(user):
     await user.press("J")
     await user.sees("1.json|cannot be read")
     assert "None yet" not in user.text
+
+
+@rig_of("rtx4090")
+@piloted(opencl=False)
+async def test_a_job_that_ends_while_the_question_is_open_is_not_said_to_be_stopped(user):
+    gputui("run", "-g", 0, "--detach", "--", "sleep", 60)
+    await user.press("J")
+    await user.sees("running")
+    await user.press("K")
+    await user.sees("Stop job 1")
+    gputui("jobs", "stop", 1)
+    await user.press("y")
+    await user.sees("ob 1 is not running")
