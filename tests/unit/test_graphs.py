@@ -143,3 +143,8 @@ def test_the_graph_of_a_card_that_comes_to_rest_slows_and_never_goes_backwards(w
     assert min(moves) == 0
     assert set(moves[working_s : working_s + 6]) == {0, pace}
     assert set(moves[working_s + 16 :]) == {0, graphs.IDLE_PACE}
+
+
+def test_the_graph_of_a_card_that_is_not_read_says_what_it_shows():
+    built = graphs.of_card("clock", card(state="stale", age_s=9), history_of([(0, 5)]).track(ID), 60, named=False)(40)
+    assert "".join(text for text, _ in built.title) == "clock stale 9s"

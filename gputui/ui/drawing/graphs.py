@@ -8,7 +8,7 @@ from gputui.model.device import Device
 from gputui.monitor.track import KEPT_VALUES, Track, Window
 from gputui.render import chart, words
 from gputui.render.chart import Chart
-from gputui.render.lines import Line, beside, joined, line_width, shares
+from gputui.render.lines import Line, beside, joined, line_width, optional, shares
 from gputui.ui.drawing.curves import GRAPHS, Named, of_graph, offered_by
 from gputui.ui.drawing.drawn import Drawn, Spot
 from gputui.ui.state import State
@@ -63,7 +63,8 @@ def of_card(
     def build(width: int) -> Chart:
         curves, room = of_graph(name, card, window), width - 6
         is_read = card.state == "ok" and not card.hard_masked
-        now = legend(curves, room - (16 if named else 0)) if is_read else [words.state(card)]
+        unread = [*optional(not named, f"{name} ", curves[0].curve.style), words.state(card)]
+        now = legend(curves, room - (16 if named else 0)) if is_read else unread
         title = [(f"{card.index} ", words.index_style(card))] if named else now
         if named and (left := room - line_width(title + now) - 3) >= 4:
             title.append((words.short_name(card.name, left), "bold"))
