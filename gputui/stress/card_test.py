@@ -180,6 +180,8 @@ class CardTest:
         if card.state in ("lost", "no-driver") or FELL_OFF_THE_BUS in self.record.xids:
             self.conclude(Ending("lost", f"the card was lost ({card.problem or 'it fell off the bus'})"))
             return
+        is_newly_fenced = card.hard_masked and not self.card.hard_masked  # else it was forced
+        fenced = Ending("interrupted", "the card was hard-masked") if is_newly_fenced else None
         self.card = card
         self._sensors.take_readings(card)
         if self._began_at:
@@ -188,7 +190,7 @@ class CardTest:
             )
         heat = self._stop_for_heat(card)
         self.record.temperature_limit_c = self._heat.limit_c or self.record.temperature_limit_c
-        endings = list(filter(None, [self._ending if self.record.errors else None, damage, heat, self._ending]))
+        endings = list(filter(None, [self._ending if self.record.errors else None, damage, heat, self._ending, fenced]))
         if endings:
             self.conclude(next((ending for ending in endings if ending.is_failure), endings[0]))
         elif self.stage != "ready":

@@ -227,3 +227,20 @@ def test_stop_takes_only_the_runs_of_the_named_cards():
         gputui(*LONG, "--detach", "-g", index)
     gputui("stress", "--stop", "-g", 1)
     assert [run.devices[0].id for run in runs.active()] == [NVIDIA]
+
+
+@rig_of("rtx4090", "fiji")
+def test_a_hard_mask_ends_the_test_of_that_card_alone():
+    gputui(*LONG, "--detach")
+    under_way()
+    gputui("mask", "--hard", 0)
+    eventually(lambda: runs.cards_under_test() == {AMD} and not workers())
+    gputui("stress", "--stop")
+    masked, other = as_json("stress", "--show", status=3)["devices"]
+    assert "hard-masked" in masked["explanation"] and "it was stopped" in other["explanation"]
+
+
+@rig_of("rtx4090")
+def test_a_card_that_was_hard_masked_before_is_tested_by_force():
+    gputui("mask", "--hard", 0)
+    assert as_json("stress", "-g", 0, "--force", "--tests", "memory", "--duration", 1)["verdict"] == "pass"
