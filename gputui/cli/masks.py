@@ -38,6 +38,8 @@ def mask(arguments: Namespace) -> int:
         _print_json(devices)
     else:
         output.write("\n".join(f"{card.title} is {masks.describe(made[card.id])}" for card in cards))
+    if running := masks.running_on(cards):
+        output.say(f"warning: {running}")
     if caution := vulkan.caution([card for card in cards if not made[card.id].hard], devices, os.environ):
         output.say(f"warning: {caution}")
     if arguments.hard and (obstacle := sandbox.obstacle()):

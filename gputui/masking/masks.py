@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from gputui.base import clock
 from gputui.base.errors import GputuiError
-from gputui.base.text import printable
-from gputui.model import selector
+from gputui.base.text import listed, printable
+from gputui.model import availability, selector
 from gputui.model.device import Device
 from gputui.model.mask import Mask
 from gputui.store import card_files
@@ -74,6 +74,15 @@ def mask(
 
     card_files.masks(system=system).update({card.id for card in cards}, devices, strengthen)
     return masks
+
+
+def running_on(cards: Sequence[Device]) -> str | None:
+    """A warning, since a mask governs only what starts after it."""
+    jobs = [availability.holder(claim) for card in cards for claim in card.claims if claim.kind == "job"]
+    others = [f"PID {process.pid}" for card in cards if not card.claims for process in availability.computing(card)]
+    users = list(dict.fromkeys(jobs + others))
+    shown = [*users[:3], f"{len(users) - 3:,} more"] if users[3:] else users
+    return f"what already runs there goes on: {listed(shown)}" if users else None
 
 
 def unmask(cards: Sequence[Device], devices: Sequence[Device], *, system: bool = False) -> None:

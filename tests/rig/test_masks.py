@@ -206,3 +206,11 @@ def test_a_hard_masked_card_that_is_lost_is_not_counted():
 def test_a_damaged_quarantine_is_reported():
     path = write(card_files.quarantine_rule(NVIDIA), "")
     assert str(path) in gputui("run", "--", "true", status=125).stderr
+
+
+@rig_of("rtx4090")
+def test_a_mask_says_that_a_job_which_holds_the_card_goes_on():
+    gputui("run", "--count", 1, "--detach", "--", "sleep", 600)
+    assert "goes on: job 1" in gputui("mask", 0).stderr
+    gputui("jobs", "stop", 1)
+    assert "goes on" not in gputui("mask", 0).stderr

@@ -34,8 +34,8 @@ async def _tell_masked(app: Dashboard, cards: list[Device], *, hard: bool) -> No
     done = "Hard-masked" if hard else "Masked"
     _changed(app, f"{done} {targets.names(cards)}. m undoes it.")
     ask = partial(app.controls().mask_caution, cards, app.fleet.local_devices, hard=hard)
-    if caution := await app.background.in_thread(ask):
-        app.say(f"{done}, but {caution}. m undoes it.", "warning")
+    if cautions := list(filter(None, [masks.running_on(cards), await app.background.in_thread(ask)])):
+        app.say(f"{done}, but {'; and '.join(cautions)}. m undoes it.", "warning")
 
 
 async def toggle(app: Dashboard) -> None:

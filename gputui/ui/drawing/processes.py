@@ -136,8 +136,11 @@ def plain(state: State, rows: Sequence[ProcessRow], width: int) -> list[Line]:
 def _why_none(state: State) -> str:
     if state.view.filter:
         return "None matches the filter."
-    is_blind = any(row.snapshot.unreachable or (row.device and row.device.state == "stale") for row in state.cards)
-    return "None is known, but not all cards answer." if is_blind else "None is on these cards."
+    if any(row.snapshot.unreachable or (row.device and row.device.state == "stale") for row in state.cards):
+        return "None is known, but not all cards answer."
+    if any(row.device and row.device.hard_masked for row in state.cards):
+        return "None is known, but a hard-masked card is not read."
+    return "None is on these cards."
 
 
 def draw(state: State, width: int, height: int, *, has_focus: bool, keeps_room: bool = False) -> Drawn:
