@@ -293,3 +293,18 @@ async def test_a_job_that_ends_while_the_question_is_open_is_not_said_to_be_stop
     gputui("jobs", "stop", 1)
     await user.press("y")
     await user.sees("ob 1 is not running")
+
+
+@rig_of("rtx4090")
+@piloted(opencl=False)
+async def test_text_that_follows_a_refused_key_is_not_taken_for_keys(user):
+    gputui("mask", "--hard", 0, "--reason", "dying")
+    await user.sees("hard-masked")
+    for key, why in (("x", "is hard-masked"), ("@", "no history")):
+        await user.press(key, *"make -q", "enter")
+        await user.sees(why)
+        assert user.app.return_code is None and "dying" in gputui("mask").stdout
+        await user.press("escape")
+        assert not user.app.screen.is_modal
+    await user.press("p")
+    await user.sees("a hard-masked card is not read")

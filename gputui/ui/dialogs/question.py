@@ -63,13 +63,14 @@ class Question(ModalScreen[None], inherit_bindings=False):
 
     AUTO_FOCUS = ""
     CLOSING_KEYS: tuple[str, ...] = ("escape", "n")
+    ANY_KEY_CLOSES_A_NOTICE = True
 
     if TYPE_CHECKING:
         app: Dashboard
 
     def __init__(self, title: str, body: Sequence[Paragraph] = (), answers: Sequence[Answer] = ()) -> None:
         super().__init__()
-        self._title, self._is_notice = title, not answers
+        self._title, self._is_notice = title, not answers and self.ANY_KEY_CLOSES_A_NOTICE
         self._answers = [*answers, Answer(self.CLOSING_KEYS, "close", self.cancel)]
         self.body, self._error = Paragraphs(body), Paragraphs()
 

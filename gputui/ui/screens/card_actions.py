@@ -1,5 +1,6 @@
 """The keys that act on cards, hosts and replays. What each one needs is imported at its first press."""
 
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from textual.screen import Screen
@@ -15,6 +16,11 @@ class CardActions(Screen[None]):
     if TYPE_CHECKING:
         app: Dashboard
 
+    def _ask_for_text(self, opening: Awaitable[None]) -> None:
+        from gputui.ui.dialogs.refusal import held_if_refused
+
+        self.app.background.perform(held_if_refused(self.app, opening))
+
     def action_mask(self) -> None:
         from gputui.ui.actions import masks
 
@@ -23,17 +29,17 @@ class CardActions(Screen[None]):
     def action_mask_menu(self) -> None:
         from gputui.ui.actions import masks
 
-        self.app.background.perform(masks.menu(self.app))
+        self._ask_for_text(masks.menu(self.app))
 
     def action_label(self) -> None:
         from gputui.ui.actions import masks
 
-        self.app.background.perform(masks.label(self.app))
+        self._ask_for_text(masks.label(self.app))
 
     def action_launch(self) -> None:
         from gputui.ui.actions import launch
 
-        self.app.background.perform(launch.ask(self.app))
+        self._ask_for_text(launch.ask(self.app))
 
     def action_copy_settings(self) -> None:
         from gputui.ui.actions import launch
@@ -74,7 +80,7 @@ class CardActions(Screen[None]):
     def action_go_to_time(self) -> None:
         from gputui.ui.actions import history
 
-        self.app.background.perform(history.ask_for_a_moment(self.app))
+        self._ask_for_text(history.ask_for_a_moment(self.app))
 
     def action_record(self) -> None:
         from gputui.ui.actions import history
