@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 BRIDGED_BEATS = 2  # a reading that is a little late leaves no gap
 MOST_PROCESSES = 100  # those with the most memory; another is followed from when it is opened
+BUSY_REASONS = ("compute", "memory", "stalls", "narrow-kernels")  # which a load of 0 belies at once
 CARD_SERIES: dict[str, Callable[[Device], float | None]] = {
     "load": lambda device: device.utilization_percent,
     "memory": lambda device: device.memory_used_bytes,
@@ -70,7 +71,8 @@ class History:
         return self._recent
 
     def limit_of(self, card: Device) -> "Judgement | None":
-        return self._recent.steady(card.id) if self._recent and card.state == "ok" else None
+        limit = self._recent.steady(card.id) if self._recent and card.state == "ok" else None
+        return None if limit and limit.reason in BUSY_REASONS and card.utilization_percent == 0 else limit
 
     def add(self, snapshot: Snapshot, *, bridges: bool = False) -> None:
         """With `bridges`, the time since the last one is no gap, however long it is."""

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
-from math import floor, nan
+from math import floor, isnan, nan
 from typing import NamedTuple
 
 from gputui.monitor.track import Window, mean
@@ -74,6 +74,11 @@ def _levels_of(packed: Curve, range_s: float, width: int, height: int) -> tuple[
     return tuple(
         [int((v - low) * scale + 0.5) if low < v < high else top if v >= high else 0 if v == v else GAP for v in values]
     )
+
+
+def _ends_in_a_reading(packed: Curve) -> bool:
+    """A first one may fall between two columns of dots."""
+    return not all(map(isnan, array("f", packed.window.values)[-1:]))
 
 
 @lru_cache(maxsize=32)  # most graphs stay the same from one reading to the next
@@ -163,7 +168,7 @@ def _below_the_title(chart: Chart, width: int, height: int) -> list[Line]:
     if chart.limit:
         row = _row_of((chart.limit - first.low) / (first.high - first.low), rows)
         body[row] = _ruled(body[row], f"╌ limit {first.label(chart.limit)} ".ljust(columns, "╌"))
-    elif all(set(own) == {GAP} for own, _ in curves):
+    elif all(set(own) == {GAP} for own, _ in curves) and not any(map(_ends_in_a_reading, chart.curves)):
         body[(rows - 1) // 2] = [("no readings"[:columns].center(columns), "muted")]
     marks = 4 if rows >= 12 else 2 if rows >= 5 else 1
     shares = {_row_of(mark / marks, rows): mark / marks for mark in range(marks + 1)}

@@ -49,7 +49,8 @@ def _right(text: str, width: int, style: str = "") -> Line:
 
 def _temperature(subject: Subject, width: int) -> Line:
     reading_c, style = subject.device.main_temperature[0], words.heat_style(subject.device)
-    return [*_right(words.number(reading_c, "°C"), width - 1, style), ("!" if style else " ", style)]
+    plain = "muted" if subject.device.state == "stale" else ""  # it is the last that was read
+    return [*_right(words.number(reading_c, "°C"), width - 1, style or plain), ("!" if style else " ", style)]
 
 
 def _is_hollow(subject: Subject) -> bool:

@@ -159,13 +159,16 @@ def is_free(device: Device) -> bool:
 
 
 def use(device: Device) -> list[Span]:
-    """Who has it."""
-    if not device.is_card or device.availability not in ("free", "busy", "held", "reserved", "masked"):
+    """Who has it, or had it when it stopped answering."""
+    is_stale = device.state == "stale"
+    if not device.is_card or not (is_stale or device.availability in ("free", "busy", "held", "reserved", "masked")):
         return []
     if not (users := availability.users_of(device)):
         is_taken = device.availability in ("busy", "held", "reserved")
         return [("unseen", "load")] if is_taken else optional(is_free(device), "free", "good bold")
     names = clipped(users[0], LONGEST_USER) + (f" +{len(users) - 1}" if users[1:] else "")
+    if is_stale:
+        return [(names, "muted")]
     if (idle_s := availability.idle_s(device) or 0) >= IDLE_FROM_S:
         return [(names, "muted"), (f" idle {units.coarse_duration(idle_s)}", "memory bold")]
     return [(names, "load bold")]

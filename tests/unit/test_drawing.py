@@ -197,3 +197,20 @@ def test_a_fact_goes_under_its_name_rather_than_have_a_word_broken():
     names = ["cl_khr_global_int32_extended_atomics", "cl_khr_fp64"] * 2
     lines = facts.section("OpenCL", {"extensions": " ".join(names), "attribute async engine count nv": 3}, 60)
     assert text_of(lines).split()[1:6] == ["extensions", *names] and max(map(line_width, lines)) <= 60
+
+
+def test_a_stale_card_keeps_its_user_and_its_last_temperature_is_dim():
+    stale = card(state="stale", availability="unusable", temperature_c=42, processes=(Process(1, "train", "ada"),))
+    spans = [
+        (text.strip(), style) for line in cards.draw(state_of(snapshot(stale)), 120, 5).lines for text, style in line
+    ]
+    assert all(any(text == shown and "muted" in style for text, style in spans) for shown in ("ada", "42°C"))
+
+
+@pytest.mark.parametrize("verdict", [None, "pass"])
+def test_the_graph_of_an_ended_test_does_not_pass_for_current(verdict):
+    tested = CardRun("card", 0, verdict=verdict, temperatures_c=[50, 95], powers_w=[9, 267])
+    work = Work(runs=[Run(1, "rig", "2027-01-01T00:00:00+00:00", 60, devices=[tested])])
+    state = State(Fleet.of(1, 1), View(), Preferences(), work, frozenset())
+    text = text_of(stress.results(state, 120).lines)
+    assert "95°C" in text and ("ended at 95°C" in text) == bool(verdict)

@@ -148,3 +148,20 @@ def test_the_graph_of_a_card_that_comes_to_rest_slows_and_never_goes_backwards(w
 def test_the_graph_of_a_card_that_is_not_read_says_what_it_shows():
     built = graphs.of_card("clock", card(state="stale", age_s=9), history_of([(0, 5)]).track(ID), 60, named=False)(40)
     assert "".join(text for text, _ in built.title) == "clock stale 9s"
+
+
+@pytest.mark.parametrize("end", range(1, 12))
+def test_a_graph_with_one_reading_does_not_say_that_it_has_none(end):
+    def text(value):
+        curve = Curve(Window([value], 1, end), 0, 100, "load", "{:.0f}".format)
+        return "".join(text for line in chart.drawn(Chart([curve], 60, [], []), 77, 8) for text, _ in line)
+
+    assert "no readings" in text(nan) and "no readings" not in text(5)
+
+
+def test_a_cause_of_heavy_work_goes_with_the_load():
+    history, busy = History(1), card(utilization_percent=99, power_w=100, power_limit_w=450, processes=(Process(1),))
+    for second in range(10):
+        history.add(snapshot(busy, at_s=second))
+    assert history.limit_of(busy).cause == "small-kernels"
+    assert history.limit_of(card(utilization_percent=0, processes=(Process(1),))) is None

@@ -41,6 +41,7 @@ def _tiles(run: Run, card: CardRun) -> list[Tile]:
     def tile(curve: Curve, trace: Sequence[float | None], limit: float | None) -> Tile:
         title = [(f"{card.number} ", "muted"), (curve.style, curve.style)]
         now = [(curve.label(trace[-1]), f"{curve.style} bold")] if trace and trace[-1] is not None else []
+        now = [("ended at ", "muted"), *now] if now and card.verdict else now
         return Tile(lambda _: Chart([curve], steps * card.trace_step_s, title, now, limit, counts_up=True))
 
     heat = curves.heat_curve(window(card.temperatures_c), card.temperature_limit_c)
