@@ -79,7 +79,8 @@ def mask(
 def running_on(cards: Sequence[Device]) -> str | None:
     """A warning, since a mask governs only what starts after it."""
     jobs = [availability.holder(claim) for card in cards for claim in card.claims if claim.kind == "job"]
-    others = [f"PID {process.pid}" for card in cards if not card.claims for process in availability.computing(card)]
+    unheld = [card for card in cards if all(claim.kind == "reservation" for claim in card.claims)]
+    others = [f"PID {process.pid}" for card in unheld for process in availability.computing(card)]
     users = list(dict.fromkeys(jobs + others))
     shown = [*users[:3], f"{len(users) - 3:,} more"] if users[3:] else users
     return f"what already runs there goes on: {listed(shown)}" if users else None

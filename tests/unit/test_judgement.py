@@ -11,7 +11,7 @@ from gputui.base.errors import GputuiError
 from gputui.base.units import GIB
 from gputui.launch import claiming, picking
 from gputui.launch.request import Request
-from gputui.masking import plan
+from gputui.masking import masks, plan
 from gputui.masking.plan import Choice
 from gputui.model import judgement
 from gputui.model.device import Claim, Verdict
@@ -164,3 +164,11 @@ def test_a_past_that_cannot_be_read_is_not_a_good_one(name):
 
 def test_every_problem_has_a_meaning():
     assert set(get_args(get_args(Code)[0])) == set(MEANINGS)
+
+
+def test_a_mask_names_what_runs_on_a_card_once():
+    def told(*claims):
+        return masks.running_on([judgement.judged(card(processes=(Process(41),)), claims=claims)])
+
+    assert told().endswith(": PID 41") and told(Claim("reservation", "ada")).endswith(": PID 41")
+    assert told(Claim("job", job=7)).endswith(": job 7") and told(Claim("stress")) is None
