@@ -62,9 +62,10 @@ def of_card(
 
     def build(width: int) -> Chart:
         curves, room = of_graph(name, card, window), width - 6
-        is_read = card.state == "ok" and not card.hard_masked
-        unread = [*optional(not named, f"{name} ", curves[0].curve.style), words.state(card)]
-        now = legend(curves, room - (16 if named else 0)) if is_read else unread
+        if card.state == "ok" and not card.hard_masked:
+            now = legend(curves, room - (16 if named else 0))
+        else:
+            now = [*optional(not named, f"{name} ", curves[0].curve.style), words.state(card)]
         title = [(f"{card.index} ", words.index_style(card))] if named else now
         if named and (left := room - line_width(title + now) - 3) >= 4:
             title.append((words.short_name(card.name, left), "bold"))
