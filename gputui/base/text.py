@@ -28,6 +28,11 @@ def listed(words: Iterable[str]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
+def listed_briefly(words: list[str]) -> str:
+    """`a, b, c and 2 more`."""
+    return listed([*words[:3], f"{len(words) - 3:,} more"] if words[3:] else words)
+
+
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}."
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gputui.base import clock
 from gputui.base.errors import GputuiError
-from gputui.base.text import listed, printable
+from gputui.base.text import listed_briefly, printable
 from gputui.model import availability, selector
 from gputui.model.device import Device
 from gputui.model.mask import Mask
@@ -82,8 +82,7 @@ def running_on(cards: Sequence[Device]) -> str | None:
     unheld = [card for card in cards if all(claim.kind == "reservation" for claim in card.claims)]
     others = [f"PID {process.pid}" for card in unheld for process in availability.computing(card)]
     users = list(dict.fromkeys(jobs + others))
-    shown = [*users[:3], f"{len(users) - 3:,} more"] if users[3:] else users
-    return f"what already runs there goes on: {listed(shown)}" if users else None
+    return f"what already runs there goes on: {listed_briefly(users)}" if users else None
 
 
 def unmask(cards: Sequence[Device], devices: Sequence[Device], *, system: bool = False) -> None:

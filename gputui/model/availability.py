@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gputui.base import clock, units
-from gputui.base.text import listed
+from gputui.base.text import listed, listed_briefly
 from gputui.base.units import GIB
 from gputui.model.device import Availability, Claim, Device
 from gputui.model.readings import Process
@@ -102,8 +102,8 @@ def use_in_words(card: Device) -> str | None:
     if card.availability != "busy":
         return None
     if users := computing(card):
-        shown = [f"{process.name or 'a process'} (PID {process.pid})" for process in users[:3]]
-        return f"is in use by {listed([*shown, f'{len(users) - 3:,} more'] if users[3:] else shown)}"
+        named = [f"{process.name or 'a process'} (PID {process.pid})" for process in users]
+        return f"is in use by {listed_briefly(named)}"
     signs = [f"{card.utilization_percent:.0f}% load"] if card.utilization_percent else []
     signs += [f"{units.size(card.memory_used_bytes)} of memory"] if card.memory_used_bytes else []
     return f"is in use, with {listed(signs)} and no compute process that can be seen"
