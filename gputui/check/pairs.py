@@ -62,11 +62,9 @@ def _hear(probe: Probe, pairs: Sequence[Pair], budget_s: float, settings: Settin
     """Only silence in the copy itself counts against the cards."""
     last_at, place, is_copying = probe.now() + budget_s, 0, False
     while place < len(pairs) and (is_copying or probe.now() < last_at):
-        due_at = (
-            probe.now() + settings.check_pair_s if is_copying else min(last_at, probe.now() + settings.driver_start_s)
-        )
+        deadline_s = settings.check_pair_s if is_copying else min(last_at - probe.now(), settings.driver_start_s)
         try:
-            message = probe.next_message(due_at)
+            message = probe.next_message(probe.now(), deadline_s)
         except TimeoutError:
             if is_copying:
                 yield PeerCopy(*pairs[place], "hung", detail=f"it had not ended after {settings.check_pair_s:g} s")

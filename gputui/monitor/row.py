@@ -7,6 +7,7 @@ from gputui.model.problem import GONE, Code, Problem, State
 from gputui.model.readings import Readings, faulty
 from gputui.monitor.sampler.messages import Identified, Read, Recall
 from gputui.monitor.samplers import Sampler
+from gputui.process.starvation import LONGEST_STARVATION_S
 from gputui.store.config import Settings
 
 FIRST_RETRY_S, LAST_RETRY_S = 5.0, 60.0
@@ -17,6 +18,7 @@ class Row:
         self.identity = self.device = identity  # the one outlasts readings, so that a lost card keeps its mask
         self._settings = settings
         self.sampler: Sampler | None = None  # the one whose answers count
+        self.lister: Sampler | None = None  # the one that identifies it, before it has one of those
         self.bus_state: State = "ok"
         self.is_quarantined = False
         self.is_present = self.has_nodes = True
@@ -24,6 +26,7 @@ class Row:
         self.asked_at: float | None = now  # when the answer that is still awaited was first asked for
         self.delivered_at: float | None = now  # and since when the card itself has had the question
         self.read_at: float | None = None
+        self._hangs_since: float | None = None
         self.retry_s, self.retry_at = FIRST_RETRY_S, 0.0
 
     @property
@@ -84,8 +87,15 @@ class Row:
         return max((settings.stale_intervals - 1) * settings.interval_s, settings.first_reading_s)
 
     def hangs(self, now: float) -> bool:
-        patience_s = self._settings.driver_start_s if self.is_starting else self._patience_s()
-        return self.delivered_at is not None and now - self.delivered_at > patience_s
+        """Once true, it stays so until the card answers, although its sampler's starvation is only an estimate."""
+        if self.delivered_at is None:
+            return False
+        if self._hangs_since != self.delivered_at:
+            patience_s = self._settings.driver_start_s if self.is_starting else self._patience_s()
+            silent_s, sampler = now - self.delivered_at, self.sampler or self.lister
+            starved_s = min(LONGEST_STARVATION_S, sampler.process.starved_s(silent_s)) if sampler else 0
+            self._hangs_since = self.delivered_at if silent_s - starved_s > patience_s else None
+        return self._hangs_since is not None
 
     def is_overdue(self, now: float) -> bool:
         """Whether by its own fault or by another's."""

@@ -216,7 +216,7 @@ class Sampling:
                 if old and old.sampler:
                     self._dismiss_own_sampler(old)
         for row in self.rows.values():
-            row.is_present = row.id in message.present
+            row.is_present, row.lister = row.id in message.present, self._main.sampler
 
     def _dismiss_own_sampler(self, row: Row) -> None:
         if row.sampler and row.sampler is not self._home(row).sampler:

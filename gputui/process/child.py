@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from gputui.base.errors import UnknownError, cause_of
 from gputui.base.text import printable
 from gputui.process import forking, threads, wire
+from gputui.process.starvation import Starvation
 from gputui.system import SYSTEM
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ class Child:
             raise UnknownError(f"cannot start a process: {cause_of(error)}") from None
         assert self._process.stdin
         self._input, self.pid = self._process.stdin, self._process.pid
+        self._starvation = Starvation(lambda: SYSTEM.census().thread_times(self.pid), time.monotonic)
         try:
             threads.start("listening to a child", self._listen)
         except UnknownError:
@@ -82,6 +85,10 @@ class Child:
     def last_words(self) -> str:
         """How it ended, and the last thing that it printed."""
         return f"{self.ending}: {printable(self.output[-1][:160])}" if self.output else self.ending
+
+    def starved_s(self, last_s: float) -> float:
+        """Of the last so many seconds, those in which it waited for a CPU. No deadline counts them."""
+        return self._starvation.within(last_s)
 
     def give_order(self, message: NamedTuple) -> None:
         """The first message, of any size. It waits until a child that has only just started has read it."""

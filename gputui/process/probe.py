@@ -11,6 +11,7 @@ from gputui.base.errors import UnknownError
 from gputui.process import wire
 from gputui.process.child import CRASH_SIGNALS, Child
 from gputui.process.inbox import Inbox
+from gputui.process.starvation import LONGEST_STARVATION_S, TOO_BUSY
 from gputui.system import SYSTEM
 
 POLL_S = 0.25
@@ -39,9 +40,17 @@ class Probe:
     def __exit__(self, *_: object) -> None:
         self.child.kill()
 
-    def next_message(self, ends_at: float) -> object:
-        """None if it has crashed. Raises TimeoutError if it hangs, and UnknownError if it was killed or paused."""
-        while self.now() < ends_at or not self._inbox.empty():
+    def _has_time(self, began_at: float, deadline_s: float) -> bool:
+        taken_s = self.now() - began_at
+        if taken_s - self.child.starved_s(taken_s) >= deadline_s:
+            return False
+        if taken_s > deadline_s + LONGEST_STARVATION_S:
+            raise UnknownError(f"{TOO_BUSY}: a probe waited for it for over {LONGEST_STARVATION_S} s")
+        return True
+
+    def next_message(self, began_at: float, deadline_s: float) -> object:
+        """None if it has crashed. Raises TimeoutError if it hangs, and UnknownError if the host is the cause."""
+        while self._has_time(began_at, deadline_s) or not self._inbox.empty():
             with suppress(Empty):
                 message = self._inbox.get(POLL_S)
                 if message is None and (fatal := self.child.fatal_signal) and fatal.name not in CRASH_SIGNALS:

@@ -10,6 +10,7 @@ from gputui.base.text import printable
 from gputui.model.device import Device
 from gputui.model.xids import FELL_OFF_THE_BUS
 from gputui.process.child import Child
+from gputui.process.starvation import LONGEST_STARVATION_S, TOO_BUSY
 from gputui.store.config import Settings
 from gputui.stress import blame
 from gputui.stress.heat import HeatGuard
@@ -207,13 +208,17 @@ class CardTest:
         return ending
 
     def _mind_silence(self) -> None:
+        assert self.worker
         silent_s = self._now() - self._heard_at
+        patience_s = self._settings.worker_silence_s if self.stage == "running" else self._settings.driver_start_s
         if silent_s > 1 and self._worker_pid and self._launcher.is_paused(self._worker_pid):
             self._heard_at, self._paused_s = self._now(), self._paused_s + silent_s
             if self._paused_s > LONGEST_PAUSE_S:
                 self.conclude(Ending("host", f"its worker was paused for over {LONGEST_PAUSE_S} s"))
-        elif silent_s > (self._settings.worker_silence_s if self.stage == "running" else self._settings.driver_start_s):
+        elif silent_s - self.worker.starved_s(silent_s) > patience_s:
             self._worker_stopped(blame.for_silence(silent_s, self._circumstances()))
+        elif silent_s > patience_s + LONGEST_STARVATION_S:
+            self.conclude(Ending("host", f"{TOO_BUSY}: its worker waited for it for over {LONGEST_STARVATION_S} s"))
 
     def tell(self, go_at: float | None) -> None:
         if go_at and self.stage == "ready":

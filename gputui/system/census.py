@@ -15,6 +15,11 @@ class Usage(NamedTuple):
     core: int | None = None  # where it last ran
 
 
+class ThreadTimes(NamedTuple):
+    ran_s: float
+    waited_s: float  # ready to run, while others had the CPU
+
+
 @contextmanager
 def _process(pid: int) -> Iterator["psutil.Process"]:
     import psutil
@@ -48,6 +53,10 @@ class Census:
     def helpers_cpu_s(self, pid: int, others: Collection[int]) -> float | None:
         """That of its descendants, living or ended, but for those `others`. Only Linux tells at a bearable cost."""
         return None
+
+    def thread_times(self, pid: int) -> dict[int, ThreadTimes]:
+        """By thread, for it and its descendants. It leaves out those that are not told, and only Linux tells any."""
+        return {}
 
     def started_s(self, pid: int) -> float:
         with _process(pid) as live:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
-from gputui.system.census import Census, Usage
+from gputui.system.census import Census, ThreadTimes, Usage
 
 TICKS_A_SECOND, PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 LONGEST_CHARACTER_BYTES = 4
@@ -72,6 +72,17 @@ class LinuxCensus(Census):
                     ticks += sum(_stat(child, 14, 15, 16, 17))
                     waiting += _children(child)
         return ticks / TICKS_A_SECOND
+
+    def thread_times(self, pid: int) -> dict[int, ThreadTimes]:
+        times, waiting = {}, [pid]
+        for process in islice(waiting, MOST_HELPERS):  # it grows on the way, as by a compiler under bubblewrap
+            with suppress(OSError):
+                for thread in os.listdir(f"/proc/{process}/task"):
+                    with suppress(OSError):
+                        ran_ns, waited_ns, _ = map(int, _read(f"{process}/task/{thread}/schedstat").split())
+                        times[int(thread)] = ThreadTimes(ran_ns / 1e9, waited_ns / 1e9)
+                        waiting += map(int, _read(f"{process}/task/{thread}/children").split())
+        return times
 
     def started_s(self, pid: int) -> float:
         return _booted_s(int(time.monotonic())) + _stat(pid, 22)[0] / TICKS_A_SECOND

@@ -14,11 +14,14 @@ CARDS = tuple(Device(id=id, driver="nvidia", nodes=(f"/dev/nvidia{at}",)) for at
 
 
 class FakeSampler:
-    last_words = "SIGKILL"
+    last_words, starved_share = "SIGKILL", 0
 
     def __init__(self, only, hidden):
         self.only, self.hidden = only, [card.id for card in hidden]
         self.output, self.requests, self.is_killed = [], [], False
+
+    def starved_s(self, last_s):
+        return self.starved_share * last_s
 
     def send(self, request):
         self.requests.append(request)
@@ -86,6 +89,24 @@ def test_a_silent_sampler_is_no_fault_of_the_cards(bench):
     bench.rounds(2)
     bench.rounds(25, serving=False)
     assert bench.faults == ["no-readings"] * 2 and bench.started[0].is_killed
+
+
+def test_a_sampler_that_waits_for_the_cpu_is_no_fault_of_the_cards(bench):
+    bench.rounds(2)
+    bench.started[0].starved_share = 0.9
+    bench.rounds(15, hanging=[SECOND])
+    assert bench.faults == [None, "no-readings"]
+    bench.rounds(10, hanging=[SECOND])
+    bench.started[0].starved_share = 1
+    assert bench.faults == [None, "no-answer"]
+
+
+@pytest.mark.parametrize(("seconds", "fault"), [(10, None), (70, "no-answer")])
+def test_a_starved_sampler_has_a_minute_more_to_identify_a_card(bench, seconds, fault):
+    bench.started[0].starved_share = 1
+    bench.sampling.receive(bench.started[0], Listed((FIRST, SECOND, "late"), (Device(id="late"),)))
+    bench.clock.advance(seconds)
+    assert bench.faults[-1] == fault
 
 
 def test_a_driver_may_take_long_to_start(bench):

@@ -23,11 +23,11 @@ COOL = {"temperature_c": 60, "temperature_limit_c": 90, "memory_total_bytes": 16
 
 class FakeLauncher:
     serving_driver, is_alone_in_view = "a driver", True
-    limit, paused = None, False
+    limit, paused, starved_share = None, False, 0
 
     def next_worker(self, *_):
         nothing = {"kill": lambda: None, "send": lambda _: None, "output": [], "last_words": ""}
-        return SimpleNamespace(status=None, fatal_signal=None, **nothing)
+        return SimpleNamespace(status=None, fatal_signal=None, starved_s=lambda s: self.starved_share * s, **nothing)
 
     def tight_limit(self):
         return self.limit
@@ -84,6 +84,16 @@ def test_a_worker_that_was_paused_gives_neither_a_hang_nor_a_pass():
 
 def test_silence_is_a_hang():
     assert Bench().seconds(2).seconds(11, working=False).outcome == ("fail", "hung")
+
+
+@pytest.mark.parametrize(
+    ("share", "silent_s", "expected"),
+    [(0.5, 19, ("pass", None)), (0.5, 21, ("fail", "hung")), (0.95, 71, ("inconclusive", "host"))],
+)
+def test_a_wait_for_the_cpu_is_no_part_of_a_hang(share, silent_s, expected):
+    bench = Bench().seconds(2)
+    bench.launcher.starved_share = share
+    assert bench.seconds(silent_s, working=False).outcome == expected
 
 
 def test_a_hang_is_no_lost_sensor_when_the_reset_blinds_it():

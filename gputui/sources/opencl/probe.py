@@ -4,6 +4,7 @@ import ctypes
 import os
 import warnings
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from gputui.base.records import replace
@@ -68,6 +69,7 @@ def _list(order: Order) -> None:
     wire.send(ListedAll())
     for place, (handle, kind) in enumerate(handles):
         if order.check_from is not None and place >= order.check_from and kind != "cpu":
+            import_module("pyopencl")  # first, since a slow disk is no fault of the card's
             wire.send(Checking(place))
             wire.send(Checked(place, _kernel_failure(_wrapped(handle))))
 

@@ -73,7 +73,7 @@ def survey(
     facts: bool = False,
     check_from: int | None = None,
 ) -> Survey:
-    """Blocks for at most the deadline; each checked kernel gets one of its own. No `loader` means pyopencl's."""
+    """The listing has the deadline, and each checked kernel gets one of its own. No `loader` means pyopencl's."""
     import tempfile
 
     result = Survey(tuple(drivers))
@@ -86,12 +86,12 @@ def survey(
             began_at = step_began_at = probe.now()
             try:
                 while result.outcome == "hung":
-                    if (message := probe.next_message(step_began_at + deadline_s)) is None:
+                    if (message := probe.next_message(step_began_at, deadline_s)) is None:
                         result.outcome, result.detail = "crashed", probe.child.ending
                     result.take(message)
-                    if isinstance(message, Checking):
+                    if isinstance(message, ListedAll | Checking):
                         step_began_at = probe.now()
-                    elif isinstance(message, ListedAll):
+                    if isinstance(message, ListedAll):
                         result.elapsed_s = probe.now() - began_at
             except TimeoutError:
                 result.detail = f"no answer in {deadline_s:g} s"

@@ -42,7 +42,7 @@ class Answer(NamedTuple):
 def survey(env: Mapping[str, str], deadline_s: float, wrapper: Sequence[str]) -> Answer:
     with Probe(PROBE, [Answer], env, wrapper) as probe:
         try:
-            answer = probe.next_message(probe.now() + deadline_s)
+            answer = probe.next_message(probe.now(), deadline_s)
         except TimeoutError:
             return Answer(trouble=f"Vulkan hangs (no answer in {deadline_s:g} s)")
         return answer if isinstance(answer, Answer) else Answer(trouble=f"Vulkan crashes ({probe.child.ending})")
