@@ -38,7 +38,8 @@ def workers():
 @rig("faulty")
 def test_each_faulty_card_fails_for_its_own_reason(tmp_path):
     gputui("label", 1, "<script>")
-    result = as_json("stress", "--duration", 10, "--report", tmp_path / "report.html", status=1)
+    # PoCL compiles at a kernel's first launch, and on a busy host that would take over half of a shorter run.
+    result = as_json("stress", "--duration", 20, "--report", tmp_path / "report.html", status=1)
     assert reasons(result) == [None, "memory-errors", "wrong-results", "no-work", "hung", "crashed", "too-hot"]
     healthy, stuck, *_, hot = result["devices"]
     assert healthy["memory_tested_bytes"] > 0.97 * 2**30
