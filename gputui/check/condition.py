@@ -101,9 +101,9 @@ def diagnosis(evidence: Evidence) -> Iterator[Remark]:
     elif (doubt := card.fault or card.has("past-unknown")) and doubt.meaning.health == "unknown" and not diagnosed:
         yield Finding("no-readings", "warn", f"It could not be judged in full: {doubt.detail}.", leaves_doubt=True)
     elif card.age_s is None and not card.fault and card.driver:
-        yield Finding(
-            "no-readings", "warn", "Its driver was slow to start. Persistence mode mends that.", leaves_doubt=True
-        )
+        remedy = " Persistence mode mends a slow start." if card.driver == "nvidia" else ""
+        words = f"It gave no reading in time: its driver was slow to start, or the host's CPU is too busy.{remedy}"
+        yield Finding("no-readings", "warn", words, leaves_doubt=True)
 
 
 def stress(evidence: Evidence) -> Iterator[Remark]:
