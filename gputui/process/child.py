@@ -87,7 +87,7 @@ class Child:
         return f"{self.ending}: {printable(self.output[-1][:160])}" if self.output else self.ending
 
     def starved_s(self, last_s: float) -> float:
-        """Of the last so many seconds, those in which it waited for a CPU. No deadline counts them."""
+        """Of the last so many seconds, those in which it waited for a CPU. They are no part of a hang."""
         return self._starvation.within(last_s)
 
     def give_order(self, message: NamedTuple) -> None:
