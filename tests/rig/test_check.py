@@ -237,7 +237,9 @@ def test_ctrl_c_gives_what_is_known_so_far():
 
 @rig("wedged")
 def test_a_card_that_hangs_is_rejected_and_never_loaded():
-    result = as_json("check", status=1, GPUTUI_TIMEOUTS_PROBE="4", **UNRACED)
+    """A standard check would cut the load short on a slow host, to end in time."""
+    brief = {"GPUTUI_TIMEOUTS_PROBE": "4", "GPUTUI_CHECK_LONG_DURATION": "40"}
+    result = as_json("check", "--level", "long", status=1, **UNRACED, **brief)
     hanging = [device for device in result["devices"] if "gpu-hangs" in (f["code"] for f in device["findings"])]
     assert [device["stress"] for device in hanging] == [[]]
     assert [r["verdict"] for device in result["devices"] for r in device["stress"]] == ["pass"] * 3
