@@ -140,13 +140,13 @@ def test_empty_sensors_are_unknown_and_a_garbled_name_is_skipped():
     assert "sudo" not in gputui("list").stdout
 
 
-@rig_of({"model": "fiji", "files": {"power/control": "auto", "power/autosuspend_delay_ms": 5000}})
-def test_an_idle_card_is_left_to_fall_asleep():
-    ages = [
-        json.loads(line)["devices"][0]["age_s"]
-        for line in gputui("watch", "--count", 4, "--no-opencl").stdout.splitlines()
-    ]
-    assert ages[-1] > 2.5
+@pytest.mark.parametrize("slow_start_s", [0, 2])  # after a slow start, what the sampler read ahead is too old to send
+@rig_of({"model": "fiji", "files": {"power/control": "auto", "power/autosuspend_delay_ms": 60_000}})
+def test_an_idle_card_is_left_to_fall_asleep(slow_start_s, tmp_path):
+    delay = f"event == 'import' and facts[0] == 'gputui.monitor.local' and time.sleep({slow_start_s})"
+    write(tmp_path / "sitecustomize.py", f"import sys, time\nsys.addaudithook(lambda event, facts: {delay})")
+    lines = gputui("watch", "--count", 4, "--no-opencl", PYTHONPATH=str(tmp_path)).stdout.splitlines()
+    assert json.loads(lines[-1])["devices"][0]["age_s"] > 2.5
 
 
 @rig_of("rtx4090")

@@ -94,7 +94,8 @@ class Poller:
         if self.card.id in request.afresh:
             self._sent = None
         if request.thorough or time.monotonic() - read_at > READ_AHEAD_LASTS_S:
-            self._rest_until = self._rest_until if self._sent else 0
+            if self._sent is None:  # the parent needs one reading, after which the card's rest begins anew
+                self._rest_until = self._sleepless_until = 0
             readings = self._answer(partial(self._poll, thorough=request.thorough))
         is_first_frame = request.depth == "frugal" and self._sent is None
         if readings and readings.state == "ok" and self._opened and request.depth != "none" and not is_first_frame:
