@@ -39,9 +39,9 @@ def _stat(pid: int, *fields: int) -> list[int]:
     return [int(after_name[field - 3]) for field in fields]
 
 
-def _children(pid: int) -> list[int]:
-    """Those of its main thread; a program for a GPU has too many others to ask each."""
-    return list(map(int, _read(f"{pid}/task/{pid}/children").split()))
+def _children(pid: int, thread: int | None = None) -> list[int]:
+    """By default those of its main thread; a program for a GPU has too many others to ask each at every reading."""
+    return list(map(int, _read(f"{pid}/task/{thread or pid}/children").split()))
 
 
 @lru_cache(maxsize=1)
@@ -77,11 +77,11 @@ class LinuxCensus(Census):
         times, waiting = {}, [pid]
         for process in islice(waiting, MOST_HELPERS):  # it grows on the way, as by a compiler under bubblewrap
             with suppress(OSError):
-                for thread in os.listdir(f"/proc/{process}/task"):
+                for thread in map(int, os.listdir(f"/proc/{process}/task")):
                     with suppress(OSError):
                         ran_ns, waited_ns, _ = map(int, _read(f"{process}/task/{thread}/schedstat").split())
-                        times[int(thread)] = ThreadTimes(ran_ns / 1e9, waited_ns / 1e9)
-                        waiting += map(int, _read(f"{process}/task/{thread}/children").split())
+                        times[thread] = ThreadTimes(ran_ns / 1e9, waited_ns / 1e9)
+                        waiting += _children(process, thread)
         return times
 
     def started_s(self, pid: int) -> float:
