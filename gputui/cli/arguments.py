@@ -51,6 +51,10 @@ class Parser(argparse.ArgumentParser):
     def gpus(self) -> None:
         self._add("-g", "--gpu", dest="gpus", metavar="GPUS", action=JoinGpus, help=GPUS)
 
+    def pids(self) -> None:
+        help = "a process, which stands for its descendants too; a process of a job stands for the whole job"
+        self._add("pids", metavar="PID", nargs="+", type=checked(whole_number), help=help)
+
     def period(self) -> None:
         self.value("--since", "WHEN", f"start at this time, {WHEN} (default: the first record)")
         self.value("--until", "WHEN", "end at this time (default: now)")

@@ -184,7 +184,7 @@ def _run(parser: Parser) -> None:
 @command(
     "jobs",
     "jobs",
-    "list, inspect, stop and retry your jobs",
+    "list, inspect, pause, stop and retry your jobs",
     "jobs",
     "jobs show 3",
     "jobs log failed --tail 5",
@@ -213,6 +213,17 @@ def _jobs(parser: Parser) -> None:
     parser.value("--tail", "N", "show only the last N lines of each log", line_count)
     parser.flag("--force", "retry or remove a job even if it came from another machine, user or sandbox")
     parser.flag("--all-users", "also list other users' running and waiting jobs")
+
+
+@command("pause", "pause", "pause your processes, and free their GPU memory where possible", "pause 4121")
+def _pause(parser: Parser) -> None:
+    parser.pids()
+
+
+@command("resume", "pause:resume", "resume paused processes if their cards have room", "resume --wait 4121")
+def _resume(parser: Parser) -> None:
+    parser.pids()
+    parser.flag("--wait", "wait in the queue until there is room")
 
 
 @command(

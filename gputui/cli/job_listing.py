@@ -8,6 +8,7 @@ from itertools import chain, islice
 from math import inf
 from typing import Any
 
+from gputui.base import clock
 from gputui.base.errors import FAULT_FOUND, SUCCESS, GputuiError
 from gputui.base.text import count, ranges
 from gputui.cli import output
@@ -29,7 +30,7 @@ MAX_LISTED_OF_OTHERS = 20_000  # other users' jobs in JSON, divided among their 
 KEYS = (
     "id", "state", "status", "outcome", "started", "ended", "devices", "folder", "summary", "running_since", "attempts",
     "command", "pid", "log", "user", "place", "waits_for", "name", "after", "command_line", "paused", "reason", "host",
-    "stalled_s", "other_devices",
+    "stalled_s", "other_devices", "paused_since", "host_memory_bytes",
 )  # fmt: skip
 
 
@@ -72,6 +73,8 @@ def _entry(catalog: Catalog, job: Job, position: QueuePosition | None, user: str
         "host": submission.machine,
         "stalled_s": round(job_table.quiet_s(job), 1) if _is_watched(catalog, job) else None,
         "other_devices": latest.progress.other_devices,
+        "paused_since": job.pause and clock.timestamp(job.pause.since_s),
+        "host_memory_bytes": job.pause and job.pause.ram_bytes,
     }
 
 

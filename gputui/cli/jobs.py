@@ -42,6 +42,8 @@ def main(arguments: Namespace) -> int:
 
 def _report(outcome: "Outcome", chosen: JobSelection, done: str, needed: str) -> int:
     """Print which jobs an action such as `stop` changed. Raise if the user named one job and nothing changed."""
+    for remark in outcome.remarks:
+        output.print_message(remark)
     if outcome.ids:
         output.print_message(f"{named(outcome.ids)} {done}")
     outcome.raise_if_refused()
@@ -61,9 +63,12 @@ def _skip(ids: list[int], why: str, chosen: JobSelection, outcome: "Outcome") ->
 
 
 def _stop(catalog: Catalog, chosen: JobSelection, _: Namespace) -> int:
+    from gputui.cli.pause import activity_display
     from gputui.jobs import stopping
 
-    return _report(stopping.stop(catalog, catalog.load(chosen.ids)), chosen, "stopped", "running or waiting")
+    with activity_display() as display:
+        outcome = stopping.stop(catalog, catalog.load(chosen.ids), display.show)
+    return _report(outcome, chosen, "stopped", "running or waiting")
 
 
 def _first(catalog: Catalog, chosen: JobSelection, _: Namespace) -> int:
@@ -72,19 +77,15 @@ def _first(catalog: Catalog, chosen: JobSelection, _: Namespace) -> int:
     return _report(steering.put_first(catalog, catalog.load(chosen.ids)), chosen, "first in your queue", "waiting")
 
 
-def _pause(catalog: Catalog, chosen: JobSelection, _: Namespace) -> int:
-    from gputui.jobs import steering
+def _pause_or_resume(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
+    from gputui.cli.pause import pause_control
 
-    outcome = steering.pause(catalog, jobs := catalog.load(chosen.ids))
-    if running := [job.id for job in jobs if job.is_active and job.id not in outcome.ids and catalog.is_local(job)]:
-        _skip(running, "running, and only a waiting job can be paused", chosen, outcome)
-    return _report(outcome, chosen, "paused", "waiting")
-
-
-def _resume(catalog: Catalog, chosen: JobSelection, _: Namespace) -> int:
-    from gputui.jobs import steering
-
-    return _report(steering.resume(catalog, catalog.load(chosen.ids)), chosen, "resumed", "paused")
+    is_pause = arguments.action == "pause"
+    with pause_control(arguments) as control:
+        outcome = (control.pause_jobs if is_pause else control.resume_jobs)(catalog, catalog.load(chosen.ids))
+    if outcome.ids or outcome.refusals or not control.handled_ids:
+        _report(outcome, chosen, *(("paused", "running or waiting") if is_pause else ("resumed", "paused")))
+    return control.status
 
 
 def _remove(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
@@ -133,7 +134,7 @@ ACTIONS: dict[str, Callable[[Catalog, JobSelection, Namespace], int]] = {
     "stop": _stop,
     "retry": _retry,
     "first": _first,
-    "pause": _pause,
-    "resume": _resume,
+    "pause": _pause_or_resume,
+    "resume": _pause_or_resume,
     "remove": _remove,
 }

@@ -22,9 +22,10 @@ def main(arguments: Namespace) -> int:
         if not arguments.json:
             output.prepare_lines(settings)  # load the theme while the sampler reads the cards
         snapshot = RecordedIdleTimes().apply(monitor.full_snapshot())
+        others = monitor.paused_without_card() if arguments.gpus is None else []
     chosen = snapshot.devices if arguments.gpus is None else selector.select(arguments.gpus, snapshot.devices).devices
     ids = {device.id for device in chosen}
-    found = list_processes(snapshot.cards, [card for card in snapshot.cards if card.id in ids])
+    found = list_processes(snapshot.cards, [card for card in snapshot.cards if card.id in ids], others)
     if arguments.json:
         output.print_json(found, output.extra_fields(arguments))
     elif found.processes:

@@ -57,6 +57,8 @@ def main(arguments: Namespace) -> int:
         output.print_message(
             f"process {arguments.pid} was not seen on any of these cards" if tree else "no GPU was found"
         )
+        if any(one.pid == arguments.pid for card in first.cards for one in card.paused_processes):
+            output.print_message(f"it is paused; `gputui resume {arguments.pid}` brings it back")
         if tree and any(process.outside for card in first.cards for process in card.processes):
             output.print_message("the driver reports host PIDs, not this container's; use -g instead of --pid")
     if arguments.json:

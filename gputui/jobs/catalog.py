@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from gputui.base.errors import GputuiError
-from gputui.jobs import files, migrate, orphans
+from gputui.jobs import files, migrate, orphans, pause_copy
 from gputui.jobs.state import Job
 from gputui.jobs.store import Store
 from gputui.jobs.tables import Tables, Totals
@@ -38,7 +38,7 @@ class Catalog:
         """Record the end of this machine's jobs whose processes are gone. Other machines' jobs are left unchanged."""
         with self.own.read() as tables:
             running = tables.with_supervisors()
-        for job in running:
+        for job in pause_copy.update(self.own, running):
             with suppress(GputuiError):  # on an error, the job is shown as it was last recorded
                 orphans.reconcile_if_unattended(self.own, job)
 

@@ -94,7 +94,8 @@ class Orphans:
         statuses = [self._statuses.get(program.pid) for program in job.programs]
         is_known = not is_running and bool(statuses) and None not in statuses
         is_running = is_running or (not is_known and logs.is_in_use(self._store.log(job.id)))
-        if is_running and limit_s and time.monotonic() - (job.latest.monotonic_s or 0) > limit_s:
+        ran_s = time.monotonic() - (job.latest.monotonic_s or 0) - job.paused_s(time.monotonic())
+        if is_running and limit_s and ran_s > limit_s:
             self._timed_out.add(key)
         status = next(filter(None, statuses), 0)
         must_end = key in self._timed_out or job.stop_requested or job.latest.progress.reached_stall_limit

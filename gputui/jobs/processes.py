@@ -32,12 +32,12 @@ class ProcessFinder:
     def _session(self) -> int | None:
         """Return the job's Unix session id, or None if that id may now belong to another process.
 
-        The id is the PID of the job's supervising process, and is not reused while the session has members.
+        The id is the PID of the session's leader, and is not reused while the session has members.
         """
-        supervisor = self._job.supervisor
-        if supervisor and supervisor.is_from_this_boot:
-            is_unused = not psutil.pid_exists(supervisor.pid) and logs.is_in_use(self._log)
-            return supervisor.pid if is_unused or supervisor.is_alive() else None
+        leader = self._job.session or self._job.supervisor
+        if leader and leader.is_from_this_boot:
+            is_unused = not psutil.pid_exists(leader.pid) and logs.is_in_use(self._log)
+            return leader.pid if is_unused or leader.is_alive() else None
         return None
 
     def __call__(self) -> set[psutil.Process]:

@@ -41,13 +41,32 @@ class OtherUsersJobs(NamedTuple):
     waits_for: str | None = None
 
 
+def resume_key(job: Job) -> str:
+    """Return the key of the queue entry with which a paused job waits for room."""
+    return f"resume:{job.id}"
+
+
+def _paused_position(job: Job) -> QueuePosition:
+    if not (job.resumer and job.resumer.is_alive()):
+        return QueuePosition(None, PAUSED, needs_attention=True)
+    own = (
+        entry for file in queue_entries.waiting() if file.value.pid == job.resumer.pid for entry in file.value.tickets
+    )
+    if entry := next(own, None):
+        entries = [Waiting(file.uid, other) for file in queue_entries.waiting() for other in file.value.tickets]
+        place = order.place(SYSTEM.user_id() or 0, entry.since_s, 0, entries, queue_entries.starts_by_user())
+        return QueuePosition(place, entry.waits_for)
+    return QueuePosition(None, "its turn")
+
+
 def positions(catalog: Catalog, jobs: Sequence[Job]) -> dict[int, QueuePosition]:
-    """Return each waiting job's queue position and what it waits for, by job number."""
+    """Return the queue position of each waiting or paused job and what it waits for, by job number."""
     found = {
         job.id: QueuePosition(None, f"its turn on {job.submission.machine}", needs_attention=True)
         for job in jobs
         if job.is_queued and not catalog.is_local(job)
     }
+    found |= {job.id: _paused_position(job) for job in jobs if job.pause and catalog.is_local(job)}
     if not (queued := [job for job in jobs if job.is_queued and catalog.is_local(job)]):
         return found
     with catalog.own.read() as tables:
@@ -92,8 +111,10 @@ def explanation(catalog: Catalog, job: Job, position: QueuePosition) -> str:
     if not catalog.is_local(job):
         machine = job.submission.machine
         return f"is in the queue of {machine}. If that host is gone, `gputui jobs retry --force {job.id}` moves it here"
+    if job.pause and job.pause.restore_error:
+        return f"could not be restored: {job.pause.restore_error}. `gputui jobs stop {job.id}` ends it"
     if position.waits_for == PAUSED:
-        return f"is paused; `gputui jobs resume {job.id}` lets it start"
+        return f"is paused; `gputui jobs resume {job.id}` lets it {'go on' if job.pause else 'start'}"
     if position.waits_for == NO_USABLE_CARD:
         return "has no usable card; `gputui list` says why, and `gputui clear` clears a card's recorded faults"
     if position.waits_for in ADVICE:
@@ -110,7 +131,7 @@ def other_users(catalog: Catalog) -> list[OtherUsersJobs]:
     The facts come from the lock files and queue files that all users can read, which contain no command lines.
     """
     with catalog.own.read() as tables:
-        own_pids = {job.supervisor.pid for job in tables.with_supervisors() if job.supervisor}
+        own_pids = {one.pid for job in tables.with_supervisors() for one in (job.supervisor, job.resumer) if one}
     own_pids |= {scheduler.process.pid for scheduler in schedulers.find_all(catalog.own).values()}
     running: dict[tuple[str | None, int | None, int | None], list[str]] = {}
     for card, held in sorted(claims.by_card().items()):

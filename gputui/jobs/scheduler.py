@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
-from gputui.jobs import orphans, schedulers, state, supervisor
+from gputui.jobs import orphans, pause_copy, schedulers, state, supervisor
 from gputui.jobs.allocator import CardAllocator
 from gputui.jobs.announcer import Announcer
 from gputui.jobs.delays import Delays, Install
@@ -118,6 +118,7 @@ class Scheduler:
             pass
         self._orphans.reap()
         heads, running = self._read()
+        running = pause_copy.update(self._store, running)
         if running or self._supervisions:
             self._allocator.watch()
         for job in running:

@@ -14,9 +14,9 @@ from gputui.jobs.tables import Tables
 GROUPS = {
     "all": ("running", "waiting", "done", "failed", "stopped", "vanished"),
     "waiting": ("waiting",),
-    "paused": (),  # a subset of the waiting jobs, which has its own query
+    "paused": (),  # some of the waiting and running jobs, which have their own query
     "running": ("running",),
-    "stalled": (),  # the same for running jobs
+    "stalled": (),  # the same for some of the running jobs
     "done": ("done",),
     "failed": ("failed", "vanished"),
     "stopped": ("stopped",),

@@ -70,6 +70,17 @@ class Progress(NamedTuple):
     other_devices: tuple[str, ...] = ()  # the cards that the attempt has used although they were not given to it
 
 
+class RunningPause(NamedTuple):
+    """A copy of what the pause record says about a running job, for listings and for the time limit."""
+
+    since_s: float
+    monotonic_s: float
+    is_complete: bool = False
+    ram_bytes: int | None = None
+    obstacle: str | None = None  # why the job's cards stay held
+    restore_error: str | None = None
+
+
 class Attempt(NamedTuple):
     """One run of a job's program. Releases before 2.0 kept only the latest, so earlier ones may be blank."""
 
@@ -83,6 +94,7 @@ class Attempt(NamedTuple):
     log_offset: int = 0  # where the attempt's output begins
     bad_devices: tuple[str, ...] = ()  # those of `devices` whose health was already bad at the start
     progress: Progress = Progress()
+    paused_s: float = 0  # the length of the pauses that have ended, which `duration_s` leaves out
 
 
 class Now(NamedTuple):
@@ -102,7 +114,10 @@ class Job(Record):
     is_retry: bool = False  # the job is waiting or running because its previous attempt failed
     paused: bool = False
     stop_requested: bool = False
-    supervisor: ProcessId | None = None  # kept after the end, since its PID is the session id of leftover processes
+    pause: RunningPause | None = None
+    resumer: ProcessId | None = None  # the process that waits for room to resume the paused job
+    supervisor: ProcessId | None = None
+    session: ProcessId | None = None  # the leader of the programs' Unix session, if that is not the supervisor
     programs: tuple[ProcessId, ...] = ()
     remarks: tuple[Lines, ...] = ()  # messages from the latest start, such as warnings about the cards
     result: Result | None = None
@@ -143,6 +158,10 @@ class Job(Record):
     def is_stalled(self) -> bool:
         progress = self.latest.progress
         return self.state is State.RUNNING and progress.stall is not None and progress.quiet_since_s is not None
+
+    def paused_s(self, monotonic_s: float) -> float:
+        """Return how long the latest attempt has been paused, up to this time."""
+        return self.latest.paused_s + (max(0, monotonic_s - self.pause.monotonic_s) if self.pause else 0)
 
     @property
     def mark(self) -> str:
@@ -205,7 +224,10 @@ def finish(
         return job
     reason = reasons.STOPPED if job.stop_requested else reason
     began_s, ended_s = job.latest.monotonic_s, now.monotonic_s
-    duration_s = None if began_s is None or ended_s is None else round(max(0, ended_s - began_s), 3)
+    job = set_running_pause(job, None, ended_s or 0)
+    duration_s = (
+        None if began_s is None or ended_s is None else round(max(0, ended_s - began_s - job.latest.paused_s), 3)
+    )
     attempt = job.latest._replace(duration_s=duration_s, status=status, reason=reason, summary=summary)
     job = replace(job, attempts=(*job.attempts[:-1], attempt), programs=())
     if job.stop_requested:
@@ -227,7 +249,7 @@ def undo_start(job: Job, supervisor: ProcessId | None, now: Now) -> Job:
 
 def set_progress(job: Job, supervisor: ProcessId | None, progress: Progress) -> Job:
     """Return the job with `progress` on its current attempt, provided that the process `supervisor` is running it."""
-    if not _is_running_under(job, supervisor) or job.latest.progress == progress:
+    if not _is_running_under(job, supervisor) or job.latest.progress == progress or job.pause:
         return job
     return replace(job, attempts=(*job.attempts[:-1], job.latest._replace(progress=progress)))
 
@@ -276,6 +298,23 @@ def retry(job: Job, since_s: float) -> Job:
 def set_paused(job: Job, *, paused: bool) -> Job:
     applies = job.is_queued and job.state is State.WAITING and job.paused != paused
     return replace(job, paused=paused) if applies else job
+
+
+def set_running_pause(job: Job, pause: RunningPause | None, monotonic_s: float) -> Job:
+    """Return a running job as paused, or as no longer paused if `pause` is None. `monotonic_s` is the time now."""
+    if job.state is not State.RUNNING or job.pause == pause:
+        return job
+    if pause and job.pause and pause.monotonic_s == job.pause.monotonic_s:
+        return replace(job, pause=pause)
+    attempt = job.latest._replace(
+        paused_s=round(job.paused_s(pause.monotonic_s if pause else monotonic_s), 3),
+        progress=job.latest.progress._replace(quiet_since_s=None),
+    )
+    return replace(job, attempts=(*job.attempts[:-1], attempt), pause=pause, paused=bool(pause), resumer=None)
+
+
+def set_resumer(job: Job, resumer: ProcessId | None) -> Job:
+    return replace(job, resumer=resumer) if job.pause and job.resumer != resumer else job
 
 
 def move(job: Job, since_s: float, position: int) -> Job:

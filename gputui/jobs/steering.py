@@ -20,6 +20,7 @@ from gputui.system import SYSTEM
 class Outcome(NamedTuple):
     ids: list[int]  # the jobs that the action applied to
     refusals: list[str]  # why the action did not apply to other jobs; may cover only the first of them
+    remarks: Sequence[str] = ()
 
     def raise_if_refused(self) -> None:
         if self.refusals:
@@ -50,13 +51,14 @@ def put_first(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
         return Outcome(submit.move_to_front(tables, [job.id for job in own]), refusals)
 
 
-def pause(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
-    own, refusals = local_only(catalog, [job for job in jobs if job.is_queued], "pause")
-    _apply(catalog.own, own, partial(state.set_paused, paused=True))
-    return Outcome([job.id for job in catalog.load(job.id for job in own) if job.paused], refusals)
+def pause_waiting(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
+    """Keep the waiting jobs among `jobs` from starting."""
+    own, refusals = local_only(catalog, jobs, "pause")
+    _apply(catalog.own, waiting := [job for job in own if job.is_queued], partial(state.set_paused, paused=True))
+    return Outcome([job.id for job in catalog.load(job.id for job in waiting) if job.paused], refusals)
 
 
-def resume(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
+def resume_waiting(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
     own, refusals = local_only(catalog, [job for job in jobs if job.paused], "resume")
     resumed = _apply(catalog.own, own, partial(state.set_paused, paused=False))
     schedulers.resume(catalog.own)

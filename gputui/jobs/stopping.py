@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from gputui.base.errors import UnknownError
+from gputui.base.errors import GputuiError, UnknownError
 from gputui.base.text import join_and
 from gputui.jobs import logs, orphans, state
 from gputui.jobs.catalog import Catalog
@@ -12,17 +12,50 @@ from gputui.jobs.processes import ProcessFinder
 from gputui.jobs.state import Job, Now
 from gputui.jobs.steering import Outcome, local_only
 from gputui.jobs.store import Store
+from gputui.pause import progress
+from gputui.pause.progress import OnActivity
 from gputui.process import daemon, threads, tree
+from gputui.store import config, log
 
 STOP_TIMEOUT_S = tree.MAX_GRACE_S + tree.KILL_TIMEOUT_S + 5
 
 
-def stop(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
+def stop(catalog: Catalog, jobs: Sequence[Job], on_activity: OnActivity = progress.ignore) -> Outcome:
     """Stop the jobs and wait for them to end.
+
+    Paused jobs come last, since the others may free the room that they need in order to save their work.
+    """
+    own, refusals = local_only(catalog, jobs, "stop")
+    ids, remarks = _stop_together(catalog.own, [job for job in own if not job.pause]), []
+    for job in (job for job in own if job.pause):
+        if cause := _resume_to_save(catalog.own, job, on_activity):
+            remarks.append(f"job {job.id} could not be resumed to save its work, since {cause}")
+            logs.append(catalog.own.log(job.id), f"the job is stopped while paused, since {cause}")
+        ids += _stop_together(catalog.own, [job])
+    return Outcome(sorted(ids), refusals, remarks)
+
+
+def _resume_to_save(store: Store, job: Job, on_activity: OnActivity) -> str | None:
+    """Resume a paused job if its cards have room, or else return why not."""
+    from gputui.jobs import pausing
+    from gputui.monitor.local import Monitor
+    from gputui.pause.resuming import NoRoomError
+
+    if job.pause and job.pause.restore_error:
+        return "an earlier restore failed"
+    try:
+        with Monitor(config.load_or_default(log.write), thorough=True) as monitor:
+            pausing.resume(store, job, monitor, on_activity, pausing.first_turn(store, job))
+    except GputuiError as error:
+        return error.cause if isinstance(error, NoRoomError) else str(error)
+    return None
+
+
+def _stop_together(store: Store, own: Sequence[Job]) -> list[int]:
+    """Stop the jobs, and return the numbers of those that had anything to stop.
 
     All are marked as stopped in one transaction, so that no waiting job starts on a card that a running job frees.
     """
-    store, (own, refusals) = catalog.own, local_only(catalog, jobs, "stop")
     active, mark = [job.id for job in own if job.is_active], partial(state.stop, now=Now(time.time()))
     if active:  # in reverse, so that a job that waits for an earlier job counts as stopped, and not as failed
         store.write_or_defer(lambda tables: [tables.apply(id, mark) for id in reversed(active)])
@@ -31,7 +64,7 @@ def stop(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
     ended = [job for job in own if not job.is_active and job.attempts]
     left = [job for job in ended if logs.is_in_use(store.log(job.id)) or (not own[1:] and _finder(store, job)())]
     threads.run_in_parallel(partial(_end, store, job) for job in (*running, *left))
-    return Outcome(sorted({*active, *(job.id for job in left)}), refusals)
+    return list({*active, *(job.id for job in left)})
 
 
 def _finder(store: Store, job: Job) -> ProcessFinder:

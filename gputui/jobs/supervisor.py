@@ -205,9 +205,13 @@ class Supervisor(Launch):
         bad = tuple(card.id for card in choice.cards if card.health == "bad")
         attempt = Attempt(clock.timestamp(), devices, time.monotonic(), log_offset=self._log_offset, bad_devices=bad)
 
+        # If the programs stayed in this process's session, its death would make the kernel send them SIGHUP whenever
+        # they are paused, since their process group would become orphaned while it has stopped members.
+        session = ProcessId.of(leader_pid) if (leader_pid := SYSTEM.leave_session()) else None
+
         def started(job: Job) -> Job:
             running = state.start(job, self._job, attempt, self._identity, programs)
-            return job if running is job else replace(running, remarks=tuple(self._remarks))
+            return job if running is job else replace(running, remarks=tuple(self._remarks), session=session)
 
         with self._store.write() as tables:
             if not (job := tables.apply(self._job.id, started)):

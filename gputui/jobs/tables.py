@@ -233,7 +233,8 @@ class Tables:
         return sorted(id for submission in waiters for id in self._column(query, submission))
 
     def ids_paused(self) -> list[int]:
-        return self._column("SELECT id FROM jobs WHERE kind = 'waiting' AND lane IS NULL")
+        running = [job.id for job in self.with_supervisors() if job.paused]
+        return running + self._column("SELECT id FROM jobs WHERE kind = 'waiting' AND lane IS NULL")
 
     # Writing
 

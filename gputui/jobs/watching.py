@@ -36,7 +36,8 @@ class JobWatcher:
             root = (
                 job.supervisor if job.id in supervised or not orphans.is_orphan(job) else next(iter(job.programs), None)
             )
-            if root and not (job.has_old_supervisor or job.stop_requested or job.latest.progress.reached_stall_limit):
+            is_ending = job.stop_requested or job.latest.progress.reached_stall_limit
+            if root and not (job.has_old_supervisor or job.paused or is_ending):
                 threshold_s = min(settings.alert_stalled_s, job.submission.request.stall_limit_s or inf)
                 watch = earlier.get((job.id, root.pid)) or StallWatch(root.pid, job.latest.devices, threshold_s)
                 self._watches[job.id, root.pid] = watch

@@ -14,23 +14,33 @@ from gputui.sources import pci
 from gputui.store import claims
 from gputui.system import SYSTEM
 
+ALL_CARDS = ""  # in place of a card's id, names a separate lock for the whole machine
+
+
+def open_lock(card_id: str) -> int:
+    if not SYSTEM.has_inherited_locks:
+        raise GputuiError("picking free cards needs file locks that Windows lacks; name cards with -g")
+    path = f"{pci.devices_folder()}/{card_id}"
+    try:
+        if not os.path.isdir(path):  # a sandbox without sysfs
+            with suppress(FileExistsError):
+                os.mkdir(path := f"/tmp/gputui-lock-{card_id}")
+                os.chmod(path, 0o755)
+        return os.open(path, os.O_RDONLY)
+    except OSError as error:
+        raise GputuiError(f"cannot lock {path}: {cause_of(error)}") from None
+
+
+def lock_holder(card_id: str) -> int | None:
+    return SYSTEM.lock_holder(f"{pci.devices_folder()}/{card_id}")
+
 
 def try_lock(card: Device, *, shared: bool = False) -> int | None:
     """Lock the card and return the descriptor, or None if another process holds the lock.
 
     The lock lasts for as long as any process has the descriptor open.
     """
-    if not SYSTEM.has_inherited_locks:
-        raise GputuiError("picking free cards needs file locks that Windows lacks; name cards with -g")
-    path = f"{pci.devices_folder()}/{card.id}"
-    try:
-        if not os.path.isdir(path):  # a sandbox without sysfs
-            with suppress(FileExistsError):
-                os.mkdir(path := f"/tmp/gputui-lock-{card.id}")
-                os.chmod(path, 0o755)
-        descriptor = os.open(path, os.O_RDONLY)
-    except OSError as error:
-        raise GputuiError(f"cannot lock {path}: {cause_of(error)}") from None
+    descriptor = open_lock(card.id)
     if SYSTEM.lock_shared(descriptor) if shared else SYSTEM.lock(descriptor, wait=False):
         return descriptor
     os.close(descriptor)
@@ -39,7 +49,7 @@ def try_lock(card: Device, *, shared: bool = False) -> int | None:
 
 def describe_lock_holder(card: Device) -> str:
     """Return a message for a locked card whose holder is unpublished, such as a job in a container or from 1.0.0."""
-    pid = SYSTEM.lock_holder(f"{pci.devices_folder()}/{card.id}")
+    pid = lock_holder(card.id)
     return "is held by another job" + (f" (PID {pid})" if pid else "")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Collection, Sequence
 
 from gputui.base import units
@@ -9,6 +10,8 @@ from gputui.model.device import Device
 from gputui.process import threads, tree
 from gputui.sources import pci, sysfs
 from gputui.system import SYSTEM
+
+MIN_WAIT_S = 0.05
 
 
 def near_cores(cards: Sequence[Device]) -> frozenset[int]:
@@ -29,15 +32,19 @@ class TimeLimit:
     Create it after signals have been blocked, so that its thread receives none.
     """
 
-    def __init__(self, limit_s: float, excluded: Callable[[], Collection[int]]) -> None:
-        self.was_reached = False
+    def __init__(self, limit_s: float, excluded: Callable[[], Collection[int]], paused_s: Callable[[], float]) -> None:
+        """Start the timer. `paused_s` returns the total time so far that does not count."""
+        self.was_reached, self._paused_s = False, paused_s
         self._limit_s, self._excluded, self._is_over = limit_s, excluded, threading.Event()
         self._thread = threads.start("keeping the time limit", self._enforce)
 
     def _enforce(self) -> None:
-        if not self._is_over.wait(self._limit_s):
-            self.was_reached = True
-            end_descendants(self._excluded())
+        ends_at = time.monotonic() + self._limit_s
+        while (left_s := ends_at + self._paused_s() - time.monotonic()) > 0:
+            if self._is_over.wait(max(left_s, MIN_WAIT_S)):
+                return
+        self.was_reached = True
+        end_descendants(self._excluded())
 
     def finish(self) -> None:
         self._is_over.set()

@@ -15,6 +15,7 @@ from gputui.base.errors import TIMED_OUT, GputuiError
 from gputui.base.records import replace
 from gputui.base.text import printable
 from gputui.launch.choosing import Chooser, Reporter, TakenCards
+from gputui.launch.pausing import PauseFollower
 from gputui.launch.request import Request
 from gputui.masking import plan
 from gputui.masking.plan import Choice
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from gputui.why.summary import Summary
 
 THREAD_JOIN_TIMEOUT_S = 0.2
+PROCESS_NAME = "gputui-run"  # by this name, `gputui pause` finds the process that holds a foreground program's cards
 
 
 def _wait_for_sampler() -> None:
@@ -130,7 +132,10 @@ class Launch:
 
             self._earlier_children = tree.children()
         SYSTEM.hold_signals()
-        return self._run_watched(programs, choice) if is_watched else self._supervise(programs, choice)
+        if not self._job_id:
+            SYSTEM.name_process(PROCESS_NAME)
+        pauses = PauseFollower(taken, shares_cards=bool(request.memory_bytes))
+        return (self._run_watched if is_watched else self._supervise)(programs, choice, pauses)
 
     def excluded_pids(self) -> set[int]:
         """Return the children of this process that are not part of the program."""
@@ -154,7 +159,7 @@ class Launch:
             offers = (f"; choose OpenCL platform {e.platform!r}, device {e.name!r}" for e in card.opencl[:1])
             self.report(f"picked {card.title}{'' if SYSTEM.has_device_files else ''.join(offers)}")
 
-    def _supervise(self, programs: list[Program], choice: Choice) -> int:
+    def _supervise(self, programs: list[Program], choice: Choice, pauses: PauseFollower) -> int:
         if number := SYSTEM.held_termination_signal():  # the signal came before there was a program to receive it
             SYSTEM.got_termination_signal = True
             return 128 + number
@@ -164,12 +169,14 @@ class Launch:
         if self._watcher:
             self._watcher.start()
         self.on_running([one.process.pid for one in running])
-        if not limit_s:
-            return SYSTEM.wait_for_programs(running, self.intercept_signal)
-        from gputui.launch.limits import TimeLimit
+        if limit_s:
+            from gputui.launch.limits import TimeLimit
 
-        limit = TimeLimit(limit_s, self.excluded_pids)
-        status = SYSTEM.wait_for_programs(running, self.intercept_signal)
+            limit = TimeLimit(limit_s, self.excluded_pids, pauses.paused_s)
+        status = SYSTEM.wait_for_programs(running, self.intercept_signal, pauses.poll)
+        pauses.finish()
+        if not limit_s:
+            return status
         limit.finish()
         self.reached_time_limit = limit.was_reached
         if limit.was_reached:
@@ -245,15 +252,15 @@ class Launch:
         cores = self._cores(choice) if self.request.bind else frozenset()
         return Program(list(self.request.command), env, wrapper, cores, has_own_group=self._job_id is not None)
 
-    def _run_watched(self, programs: list[Program], choice: Choice) -> int:
+    def _run_watched(self, programs: list[Program], choice: Choice, pauses: PauseFollower) -> int:
         from gputui.launch.watching import Watcher
 
         chosen = {card.id for card in choice.cards}
         self._watcher = watcher = Watcher(
-            self.settings, self.request, chosen, self._stall_limit_s, self.end_descendants
+            self.settings, self.request, chosen, self._stall_limit_s, self.end_descendants, lambda: pauses.is_paused
         )
         try:
-            status = self._supervise(programs, choice)
+            status = self._supervise(programs, choice, pauses)
         finally:
             watcher.finish()
         if (stall := watcher.stall) and self._stall_limit_s:

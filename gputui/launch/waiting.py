@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from math import inf
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
 from gputui.launch import order
-from gputui.launch.choosing import Chooser, TakenCards
+from gputui.launch.choosing import TakenCards
 from gputui.launch.order import Waiting
 from gputui.launch.picking import AllBusyError, QueueState
 from gputui.masking.plan import SETTLING_S
@@ -25,10 +25,15 @@ SETTLING_READ_S, MAX_PAUSE_S = 0.1, 1.0
 AGE_STEP_S = 0.005  # the margin for rounding in a reading's age
 
 
+class CardTaker(Protocol):
+    def take(self, snapshot: Snapshot, queue: QueueState, job: int | None) -> TakenCards:
+        """Lock and claim cards, or raise GputuiError if that is not possible now."""
+
+
 class CardRequest(NamedTuple):
     """A request for cards, made by the first of a group of waiting jobs that need the same cards."""
 
-    chooser: Chooser
+    chooser: CardTaker
     since_s: float | None  # when the job joined the queue; None if it does not wait
     key: str = ""  # identifies the requirements; empty for a foreground command
     job: int | None = None

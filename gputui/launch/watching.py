@@ -33,6 +33,7 @@ class Watcher:
         chosen: Collection[str],
         stall_limit_s: float | None = None,
         end_program: Callable[[], None] = lambda: None,
+        is_paused: Callable[[], bool] = lambda: False,
     ) -> None:
         """Take the first readings. `end_program` is called if the program makes no progress for `stall_limit_s`."""
         SYSTEM.adopt_orphans()  # so that a process that daemonizes stays in the tree
@@ -57,7 +58,7 @@ class Watcher:
         self._thread: threading.Thread | None = None
         self._has_ended = False
         self._stall_watch = StallWatch(os.getpid(), chosen, stall_limit_s) if stall_limit_s else None
-        self._end_program = end_program
+        self._end_program, self._is_paused = end_program, is_paused
         self.stall: Stall | None = None  # set if the program was ended for its lack of progress
 
     @property
@@ -80,12 +81,20 @@ class Watcher:
         for snapshot in self._monitor.snapshots(eager=self._wants_last_reading):
             if self._has_ended:
                 break
-            self._add_sample(snapshot)
+            (self._skip_sample if self._is_paused() else self._add_sample)(snapshot)
         for card in self._monitor.read_again().cards if self._wants_last_reading else ():
             if card.id in self._tallies:
                 self._tallies[card.id].add_energy(card, time.monotonic())
             if card.health == "bad" and card.id in self._chosen and self._chosen[card.id].health != "bad":
                 self.cards_gone_bad.append(card)
+
+    def _skip_sample(self, snapshot: Snapshot) -> None:
+        """Leave out what happens on the cards while the program is paused, since that is the work of others."""
+        for card in snapshot.cards:
+            if card.id in self._tallies:
+                self._tallies[card.id].skip(card, time.monotonic())
+        if self._stall_watch:
+            self._stall_watch.restart()
 
     def _add_sample(self, snapshot: Snapshot) -> None:
         self._tree.pids_on(snapshot.cards)

@@ -14,6 +14,7 @@ UNUSABLE_STATES = ("lost", "stale", "no-driver", "passthrough", "unknown")
 # them, since neither a desktop nor the driver itself needs so much.
 HEADLESS_BUSY_PERCENT, DISPLAY_BUSY_PERCENT = 20, 80
 HEADLESS_BUSY_BYTES, DISPLAY_BUSY_BYTES, BUSY_MEMORY_SHARE = GIB, 2 * GIB, 0.5
+FIRST_CHECKPOINT_DRIVER = 570
 
 
 def availability_of(card: Device, claims: Sequence[Claim] = ()) -> Availability:
@@ -71,6 +72,14 @@ def is_used_by_another_user(card: Device, user: str | None, *, any_claim: bool =
     """
     is_claimed = any(claim.user != user or (any_claim and claim.kind != "reservation") for claim in card.claims)
     return is_claimed or any(process.user not in (user, None) for process in compute_processes(card))
+
+
+def pause_command(card: Device, process: Process) -> str | None:
+    """Return the command that would move the process's memory off the card, or None if a pause would not free it."""
+    major = (card.driver_version or "").partition(".")[0]
+    has_calls = card.driver == "nvidia" and major.isdecimal() and int(major[:9]) >= FIRST_CHECKPOINT_DRIVER
+    is_movable = process.memory_bytes and not (card.partitions or card.memory_shared or process.outside)
+    return f"gputui pause {process.pid}" if has_calls and is_movable and not process.paused_since else None
 
 
 def idle_s(card: Device) -> float | None:

@@ -7,7 +7,7 @@ from gputui.base.records import Record, replace
 from gputui.model.codec import PRIVATE, OrElse
 from gputui.model.mask import Mask
 from gputui.model.problem import Code, Health, Problem
-from gputui.model.readings import Partition, Readings
+from gputui.model.readings import Partition, Process, Readings
 
 Kind = Annotated[Literal["gpu", "accelerator", "console", "cpu"], OrElse("accelerator")]
 Vendor = Annotated[Literal["nvidia", "amd", "intel", "other"], OrElse("other")]
@@ -75,6 +75,7 @@ class Device(Readings):
     problem: str | None = None  # the description of `fault`
     availability: Availability = "unknown"
     claims: tuple[Claim, ...] = ()
+    paused_processes: tuple[Process, ...] = ()  # they have left the card, and need it again to resume
     masked: bool | None = False  # None while the file of masks is unreadable
     mask: Mask | None = None
     hidden_by: str | None = None  # the inherited environment variable that hides the card

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from gputui.base import clock, units
 from gputui.base.records import replace
 from gputui.model import health, link, xids
-from gputui.model.availability import compute_processes
+from gputui.model.availability import compute_processes, pause_command
 from gputui.model.device import Device
 from gputui.model.hardware import WEAR_COUNTERS, MemoryHealth
 from gputui.model.problem import Severity
@@ -67,11 +67,13 @@ def _baseline(earlier: Counters, now: Counters, names: Iterable[str]) -> Counter
 def _idle_holder(card: Device, min_idle_s: float) -> dict[str, str]:
     """Return an `idle-holder` condition if a process has held memory on the card for this long without working."""
     idle = [one for one in compute_processes(card) if (one.idle_s or 0) >= min_idle_s and one.memory_bytes != 0]
+    idle = [one for one in idle if not one.paused_since]
     if not (process := max(idle, key=lambda one: one.memory_bytes or 0, default=None)):
         return {}
     held = units.size(process.memory_bytes) if process.memory_bytes else "memory"
     idle_time = units.coarse_duration(process.idle_s or 0)
-    return {"idle-holder": f"{process.title} has held {held} for {idle_time} without working"}
+    hint = f"; its owner can free that with `{command}`" if (command := pause_command(card, process)) else ""
+    return {"idle-holder": f"{process.title} has held {held} for {idle_time} without working{hint}"}
 
 
 class Alerts:

@@ -26,7 +26,10 @@ def hidden_holders(cards: Sequence[Device]) -> dict[str, list[Process]]:
     from gputui.monitor.sampler.processes import ProcessDescriber
     from gputui.sources import process_activity, sysfs
 
-    stats, listed = SYSTEM.process_stats(), {process.pid for card in cards for process in card.processes}
+    stats, listed = (
+        SYSTEM.process_stats(),
+        {process.pid for card in cards for process in (*card.processes, *card.paused_processes)},
+    )
     explained = {member for pid in listed for member in stats.family(pid, MAX_HOLDERS)}
     pids: dict[str, list[int]] = {}
     for pid in (int(name) for name in sysfs.entries("/proc") if name.isdecimal() and int(name) not in explained):

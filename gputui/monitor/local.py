@@ -16,8 +16,9 @@ from gputui.base.text import printable
 from gputui.model import judgement
 from gputui.model.activity import Depth
 from gputui.model.device import Device
+from gputui.model.readings import Process
 from gputui.model.snapshot import Snapshot
-from gputui.monitor import join
+from gputui.monitor import join, paused
 from gputui.monitor.fault_watcher import FaultWatcher
 from gputui.monitor.sampler.messages import Identified, Listed, Read, Recalled
 from gputui.monitor.samplers import start_process
@@ -69,6 +70,15 @@ class Monitor:
         self.wants_opencl_facts = False  # these extra device properties need pyopencl, which is slow to import
         self.earlier_samples: list[Recalled] = []  # filled if `wants_earlier_samples` is set; the caller empties it
         self._closed = False
+        self._read_pauses()
+
+    def _read_pauses(self) -> list[paused.PausedTree]:
+        trees = paused.read()
+        self._sampling.processes.other_pids = paused.pids_to_show(trees)
+        return trees
+
+    def paused_without_card(self) -> list[Process]:
+        return paused.off_card(self._read_pauses(), None, self._sampling.processes.details)
 
     def __enter__(self) -> Self:
         return self
@@ -181,6 +191,14 @@ class Monitor:
             self._receive(left_s)
         return self.snapshot(reuses_masks=True)
 
+    def read_fresh(self) -> Snapshot:
+        """Return a snapshot in which each card was either read after this call began, or is marked as stale."""
+        for _ in range(2):  # the first answer may be to an earlier request
+            self.read_again()
+            while self._sampling.awaits_answers() and not self._closed:
+                self._receive(DEADLINE_CHECK_S)
+        return self.snapshot()
+
     def snapshots(self, *, eager: bool = False) -> Iterator[Snapshot]:
         """Yield a snapshot every interval until the monitor is closed.
 
@@ -267,6 +285,8 @@ class Monitor:
             for index, device in enumerate(join.in_order(cards + extra))
         ]
         devices = join.with_unclaimed_nodes(devices)
+        if trees := self._read_pauses():
+            devices = [paused.add_to(device, trees, self._sampling.processes.details) for device in devices]
         self._faults.take(devices)
         devices, notices = self._stored.judge(devices, self._faults.unsaved, reuses_masks=reuses_masks)
         if hidden := hiding_variables(devices, os.environ):

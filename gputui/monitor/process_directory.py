@@ -21,6 +21,7 @@ class ProcessDirectory:
         self._asked_at: float | None = None
         self._described: dict[int, Process] = {}
         self._ended: set[int] = set()
+        self.other_pids: set[int] = set()  # processes to look up although no card lists them
         self._idle_since: dict[str, dict[int, tuple[float, float]]] = {}  # by card and PID: (first seen, last had load)
 
     def pids_to_describe(self, devices: Iterable[Device], now: float, *, only_if_new: bool) -> tuple[int, ...] | None:
@@ -28,7 +29,9 @@ class ProcessDirectory:
 
         The returned PIDs are recorded as requested.
         """
-        pids = tuple(sorted({process.pid for device in devices for process in device.processes})[:MAX_PIDS])
+        pids = tuple(
+            sorted(self.other_pids.union(one.pid for device in devices for one in device.processes))[:MAX_PIDS]
+        )
         has_new = pids != self._asked and not set(pids) <= set(self._asked)
         if not has_new and (only_if_new or not self._asked):
             return None
@@ -39,6 +42,9 @@ class ProcessDirectory:
     def take(self, answer: Described) -> None:
         self._described |= {process.pid: process for process in answer.changed}
         self._ended, self._asked_at = set(answer.ended), None
+
+    def details(self, pid: int) -> Process:
+        return self._described.get(pid) or Process(pid)
 
     def is_waiting(self, now: float) -> bool:
         return self._asked_at is not None and now - self._asked_at < TIMEOUT_S

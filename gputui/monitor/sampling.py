@@ -66,7 +66,7 @@ class Sampling:
         self._main = RestartingSampler(start)
         self._sandboxed: RestartingSampler | None = None  # reads the other NVIDIA cards while one is hard-masked
         self._retry: Retry | None = None
-        self._processes = ProcessDirectory()
+        self.processes = ProcessDirectory()
         self._began_at = now()
         self._main.ensure_running(self._began_at)
 
@@ -168,7 +168,7 @@ class Sampling:
         pids = None
         if main:
             listing = (row.device for row in self.rows.values() if row.id not in self._off_limits)
-            pids = self._processes.pids_to_describe(listing, now, only_if_new=not new_round)
+            pids = self.processes.pids_to_describe(listing, now, only_if_new=not new_round)
         if asks_host := new_round and (now >= self._host_due_at or self.host_load.cpu_percent is None):
             self._host_due_at = now + self._host_period_s
         for sampler, rows in asked.items():
@@ -219,7 +219,7 @@ class Sampling:
             case Served():
                 self._take_served(sampler, now)
             case Described():
-                self._processes.take(message)
+                self.processes.take(message)
             case Listed():
                 sampler.has_listed = True
                 if sampler is self._main.sampler:
@@ -309,14 +309,14 @@ class Sampling:
         now = self._now()
         rows = (row for row in self.rows.values() if only is None or row.id in only)
         is_unread = any(row.read_at is None and self._is_awaited(row, now) for row in rows)
-        return is_unread or not self.is_identified() or self._processes.is_waiting(now)
+        return is_unread or not self.is_identified() or self.processes.is_waiting(now)
 
     def awaits_answers(self) -> bool:
         now = self._now()
         is_unanswered = any(row.asked_at and self._is_awaited(row, now) for row in self.rows.values())
         main = self._main.sampler
         awaits_host = self.host_load.memory_total_bytes is None and bool(main and main.pending)
-        return is_unanswered or awaits_host or self._processes.is_waiting(now)
+        return is_unanswered or awaits_host or self.processes.is_waiting(now)
 
     def devices(self) -> list[Device]:
         now = self._now()
@@ -344,5 +344,5 @@ class Sampling:
                 for card in self._sandboxed.hidden
                 if self.rows[card.id].has_nodes
             )
-        processes = self._processes.complete(device, row.read_at)
+        processes = self.processes.complete(device, row.read_at)
         return replace(device, age_s=row.age_s(now), processes=processes, nvml_index=nvml_index)

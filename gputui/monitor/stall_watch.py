@@ -95,11 +95,15 @@ class StallWatch:
     def stall(self) -> Stall | None:
         return self._timer.stall
 
+    def restart(self) -> None:
+        """Count the quiet time from now, as when the program is paused."""
+        self._timer.add_sign(Sign.STRONG, time.monotonic())
+
     def add(self, cards: Sequence[Device]) -> None:
         pids, now = self._tree.pids_on(cards), time.monotonic()
         self._work.add(cards, pids, self._given)
         if now - self._added_at > MAX_BLIND_S:
-            self._timer.add_sign(Sign.STRONG, now)
+            self.restart()
         self._added_at = now
         others = (card for card in cards if self._given and card.id not in self._given)
         self.other_cards = [

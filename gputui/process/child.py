@@ -49,14 +49,18 @@ class Child:
         *,
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
+        kept: Sequence[int] = (),
         start: Callable[[], "subprocess.Popen[bytes] | forking.Fork"] | None = None,
     ) -> None:
-        """Run the module in a child process, or call `start` to create the child. Raises UnknownError on failure."""
+        """Run the module in a child process, or call `start` to create the child. Raises UnknownError on failure.
+
+        The child inherits the descriptors in `kept`.
+        """
         self.output: deque[str] = deque(maxlen=MAX_OUTPUT_LINES)  # what drivers and tracebacks printed
         self._kinds, self._listener, self._unsent = kinds, listener, b""
         try:
             forked = None if wrapper else forking.started_ahead.pop(module, None)
-            self._process = start() if start else forked or spawn([*wrapper, *python_command(module)], env)
+            self._process = start() if start else forked or spawn([*wrapper, *python_command(module)], env, kept)
         except OSError as error:
             raise UnknownError(f"cannot start a process: {cause_of(error)}") from None
         assert self._process.stdin

@@ -1,7 +1,7 @@
 """Loads a driver in a child process with a timeout, and distinguishes driver failures from problems of the host."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import Empty
 from typing import Self
@@ -30,11 +30,18 @@ def with_own_cache_folder(env: Mapping[str, str]) -> dict[str, str]:
 
 
 class Probe:
-    def __init__(self, module: str, kinds: wire.Kinds, env: Mapping[str, str], wrapper: Sequence[str]) -> None:
+    def __init__(
+        self, module: str, kinds: wire.Kinds, env: Mapping[str, str], wrapper: Sequence[str], kept: Sequence[int] = ()
+    ) -> None:
         self.now = PauseAwareClock()
         self._inbox: Inbox[object] = Inbox()
         self.child = Child(
-            module, kinds, lambda _, message: self._inbox.put(message), env=with_own_cache_folder(env), wrapper=wrapper
+            module,
+            kinds,
+            lambda _, message: self._inbox.put(message),
+            env=with_own_cache_folder(env),
+            wrapper=wrapper,
+            kept=kept,
         )
 
     def __enter__(self) -> Self:
@@ -53,11 +60,11 @@ class Probe:
             )
         return True
 
-    def next_message(self, began_at: float, deadline_s: float) -> object:
+    def next_message(self, began_at: float, deadline_s: float, on_wait: Callable[[], None] = lambda: None) -> object:
         """Wait for the child's next message and return it, or return None if the child has exited or crashed.
 
         Raises TimeoutError if the child hangs, and UnknownError if the child got too little CPU time, or was
-        suspended or killed from outside gputui.
+        suspended or killed from outside gputui. `on_wait` is called several times a second meanwhile.
         """
         while self._has_time(began_at, deadline_s) or not self._inbox.empty():
             with suppress(Empty):
@@ -68,6 +75,7 @@ class Probe:
                         f"or ran out of memory ({fatal.name})"
                     )
                 return message
+            on_wait()
         if SYSTEM.is_paused(self.child.pid):
             raise UnknownError("the process that queries a GPU driver was suspended from outside gputui")
         raise TimeoutError

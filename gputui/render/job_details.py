@@ -36,6 +36,8 @@ def _facts(job: Job, position: QueuePosition | None, indices: Indices, machine: 
     facts = {
         "Reason": job.reason and job.reason.message,
         "Warning": job_table.describe_other_cards(job, indices, machine),
+        "Paused": job.pause
+        and f"since {clock.readable(clock.timestamp(job.pause.since_s))}; {job_table.describe_pause(job.pause)}",
         "Needs": position and position.waits_for,
         "Place": position and position.place,
         "Command": differences.text_of(job.command),
@@ -67,7 +69,7 @@ def _attempts(job: Job, indices: Indices, machine: str) -> list[Line]:
             (clock.readable(attempt.started) if attempt.started else DASH, "muted"),
             (DASH if seconds is None else units.duration(seconds), "muted"),
             (job_table.attempt_cards(job, attempt, indices, machine), ""),
-            _result(attempt, is_running=is_running),
+            job_table.job_state(job) if is_running and job.pause else _result(attempt, is_running=is_running),
         ]
         rows.append(cells)
     return [[], *aligned([">ATTEMPT", "STARTED", ">TIME", "GPUS", "RESULT"], rows)] if rows else []

@@ -8,13 +8,13 @@ from gputui.base import clock, units
 from gputui.base.text import count, join_truncated, printable
 from gputui.jobs import differences, tables
 from gputui.jobs import reason as reasons
-from gputui.jobs.queue_status import OtherUsersJobs, QueuePosition
-from gputui.jobs.state import Attempt, Job, State
+from gputui.jobs.queue_status import PAUSED, OtherUsersJobs, QueuePosition
+from gputui.jobs.state import Attempt, Job, RunningPause, State
 from gputui.jobs.tables import Totals
 from gputui.render import card_text
 from gputui.render.lines import DASH, Line, Span, aligned, clipped, joined, line_width, wrapped
 
-KIND_STYLES = {"running": "accent", "waiting": "accent", "done": "good", "failed": "critical"}
+KIND_STYLES = {"running": "accent", "paused": "warning", "waiting": "accent", "done": "good", "failed": "critical"}
 KIND_STYLES |= {"stopped": "warning", "vanished": "warning"}
 FAILURE_LABELS = {
     "time-limit": "timed out",
@@ -30,6 +30,10 @@ Indices = Mapping[str, int]  # the index of each of this machine's cards, by car
 def job_state(job: Job) -> Span:
     if job.kind == "failed":
         return FAILURE_LABELS.get(job.reason.code if job.reason else "", f"exit {job.status}"), "critical"
+    if job.pause and job.pause.restore_error:
+        return "restore failed", "critical bold"
+    if job.pause:
+        return f"paused {units.coarse_duration(max(0, time.time() - job.pause.since_s))}", "warning"
     if job.paused:
         return "paused", "warning"
     if job.is_stalled:
@@ -43,11 +47,22 @@ def quiet_s(job: Job) -> float:
     return max(0, time.time() - since_s) if since_s else 0
 
 
+def describe_pause(pause: RunningPause) -> str:
+    if pause.restore_error:
+        return f"its GPU state is lost: {pause.restore_error}"
+    if not pause.is_complete:
+        return "is being paused or resumed; if that was interrupted, pause or resume it again"
+    ram = f"holds {units.size(pause.ram_bytes or 0)} of RAM"
+    return f"{ram}, and its card: {pause.obstacle}" if pause.obstacle else f"{ram}, and no card"
+
+
 def remark(job: Job, indices: Indices, machine: str) -> Span | None:
-    """Return one line on why the job failed, where it has stalled, or which cards it took without being given them."""
+    """Return one line on why the job failed, what its pause holds, where it stalled, or which cards it took."""
     progress = job.latest.progress
     if job.kind in ("failed", "vanished") and job.reason and job.reason.code not in OBVIOUS_REASONS:
         return printable(job.reason.message), "critical" if job.kind == "failed" else "warning"
+    if job.pause:
+        return describe_pause(job.pause), "critical" if job.pause.restore_error else "muted"
     if job.is_stalled and progress.stall and progress.stall.summary:
         return progress.stall.summary, "critical"
     return (stray, "warning") if not job.is_queued and (stray := describe_other_cards(job, indices, machine)) else None
@@ -67,9 +82,10 @@ def describe_other_cards(job: Job, indices: Indices, machine: str) -> str | None
 
 
 def running_s(job: Job) -> float:
-    """Return how long the job's current attempt has run, or 0 if none is running."""
+    """Return how long the job's current attempt has run, without its pauses, or 0 if none is running."""
     started = job.latest.started if job.state is State.RUNNING else None
-    return max(0, time.time() - clock.epoch_s(started)) if started else 0
+    until_s = job.pause.since_s if job.pause else time.time()
+    return max(0, until_s - clock.epoch_s(started) - job.latest.paused_s) if started else 0
 
 
 def total_run_s(job: Job) -> float | None:
@@ -100,7 +116,8 @@ def attempt_cards(job: Job, attempt: Attempt, indices: Indices, machine: str) ->
 
 def _cells(job: Job, position: QueuePosition | None, indices: Indices, machine: str) -> dict[str, Span]:
     state, style = job_state(job)
-    started = None if position or not job.attempts else job.latest.started or job.submission.time
+    started = None if job.is_queued or not job.attempts else job.latest.started or job.submission.time
+    position = None if job.pause and position and position.waits_for == PAUSED else position
     gpus = f"needs {position.waits_for}" if position else attempt_cards(job, job.latest, indices, machine)
     return {
         ">JOB": (str(job.id), "bold"),
@@ -169,6 +186,8 @@ def totals(jobs: Sequence[Job], stored: Totals | None = None) -> Line:
     If `stored` is given, it has the totals of all jobs, and `jobs` need only include the running ones.
     """
     counts, card_s, _ = stored or _totals_of(jobs)
+    paused_count = sum(job.pause is not None for job in jobs)
+    counts = {**counts, "running": counts.get("running", 0) - paused_count, "paused": paused_count}
     parts = ([(f"{counts[kind]:,} {kind}", style)] for kind, style in KIND_STYLES.items() if counts.get(kind))
     card_s += sum(running_s(job) * len(job.latest.devices) for job in jobs)
     title = f"{count(sum(counts.values()), 'job')}: "

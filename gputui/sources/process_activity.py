@@ -33,6 +33,21 @@ def lineage(pid: int) -> Iterator[int]:
             return
 
 
+def has_terminal(pid: int) -> bool:
+    return _stat(f"/proc/{pid}")[1][4:5] not in ([], ["0"])
+
+
+def has_thread(pid: int, name_prefix: str) -> bool:
+    threads = sysfs.entries(f"/proc/{pid}/task")
+    return any((sysfs.read_text(f"/proc/{pid}/task/{id}/comm") or "").startswith(name_prefix) for id in threads)
+
+
+def thread_group(id: int) -> int:
+    """Return the PID of the process that has the thread with this id. A main thread's id is the PID."""
+    found = re.search(r"(?m)^Tgid:\s+(\d+)", sysfs.read_text(f"/proc/{id}/status") or "")
+    return int(found[1]) if found else id
+
+
 def stack_top(pid: int) -> int:
     """Return the address at which the main thread's call stack begins. Its arguments and environment lie above that."""
     return int(_stat(f"/proc/{pid}")[1][25])

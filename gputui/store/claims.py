@@ -69,6 +69,22 @@ def publish(card_id: str, claim: Claim) -> int | None:
     return None
 
 
+def _path_of(descriptor: int) -> Path:
+    return Path(os.readlink(f"/proc/self/fd/{descriptor}"))
+
+
+def set_hidden(descriptor: int, is_hidden: bool) -> None:
+    """Withdraw a claim while its program is paused, or bring it back. Readers skip names that start with a dot."""
+    with suppress(OSError):
+        path = _path_of(descriptor)
+        path.rename(path.with_name("." * is_hidden + path.name.lstrip(".")))
+
+
+def delete(descriptor: int) -> None:
+    with suppress(OSError):
+        _path_of(descriptor).unlink()
+
+
 def release(descriptors: Collection[int]) -> None:
     """Close this process's copies of the lock file descriptors that mark a program's cards as held.
 

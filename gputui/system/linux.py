@@ -49,6 +49,7 @@ def _proc_text(name: str) -> str | None:
 
 class Linux(Posix):
     has_device_files = True
+    can_pause = True
     never_ran_status = 128 + signal.SIGRTMAX
     shared_folders = ("/run/lock/gputui", "/var/tmp/gputui")  # on Fedora and Arch only root may write in /run/lock
 
@@ -139,7 +140,6 @@ class Linux(Posix):
 
     def hand_over_to_child(self, work: Callable[[], object]) -> int:
         if not (pid := os.fork()):
-            os.setsid()
             work()
             os._exit(1)
         null = os.open(os.devnull, os.O_RDWR)
@@ -147,6 +147,12 @@ class Linux(Posix):
             os.dup2(null, standard)
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
         return pid
+
+    def leave_session(self) -> int | None:
+        if (session := os.getsid(0)) == os.getpid():
+            return None
+        os.setsid()
+        return session
 
     def make_expendable(self, max_memory_bytes: int) -> None:
         import resource
@@ -210,6 +216,10 @@ class Linux(Posix):
         if not fields or fields[0] in "ZX":
             return None
         return round(int(fields[19]) / os.sysconf("SC_CLK_TCK"), 2)
+
+    def wake_waiting_parent(self, pid: int) -> None:
+        with suppress(OSError):
+            os.kill(pid, signal.SIGCHLD)
 
     def is_paused(self, pid: int) -> bool:
         return (_proc_text(f"{pid}/stat") or "").rpartition(")")[2].startswith((" T", " t"))
@@ -304,11 +314,15 @@ class Linux(Posix):
         return RunningProgram(process, int(pid))
 
     def wait_for_programs(
-        self, running: Sequence[RunningProgram], intercept: Callable[[int], bool] = lambda _: False
+        self,
+        running: Sequence[RunningProgram],
+        intercept: Callable[[int], bool] = lambda _: False,
+        on_wake: Callable[[], None] = lambda: None,
     ) -> int:
         while alive := [program for program in running if program.process.poll() is None]:
             received = signal.sigtimedwait({*FORWARDED_SIGNALS, signal.SIGCHLD}, 0.5)
             self.reap_orphans({program.process.pid for program in running})  # unreaped zombies would seem alive
+            on_wake()
             if received is None or received.si_signo not in FORWARDED_SIGNALS:
                 continue
             self.got_termination_signal |= received.si_signo in self.termination_signals and not _is_ignored(

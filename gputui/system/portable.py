@@ -75,6 +75,7 @@ class System:
     has_mask_variables = True  # whether environment variables can hide a GPU
     has_inherited_locks = False  # whether children inherit file locks, and folders can be locked
     has_job_control = False
+    can_pause = False  # whether `gputui pause` works
     has_true_colour = False  # whether every terminal on this system supports 24-bit colour
     default_shell = "sh"
     has_posix_shell = False
@@ -144,6 +145,10 @@ class System:
         """Take a shared file lock without waiting, and return False if an exclusive lock is held elsewhere."""
         return True
 
+    def unlock(self, descriptor: int) -> None:
+        """Release a file lock, for every process that has a copy of the descriptor."""
+        raise NotImplementedError
+
     def make_world_readable(self, descriptor: int) -> None:
         pass
 
@@ -194,6 +199,10 @@ class System:
         """Reap the orphaned processes that this one adopted and that have ended. Return their exit statuses by PID."""
         return {}
 
+    def leave_session(self) -> int | None:
+        """Move this process to a new Unix session, unless it leads its own. Return the id of the old session."""
+        return None
+
     def keep_exit_statuses(self) -> None:
         pass
 
@@ -210,7 +219,7 @@ class System:
         return None
 
     def hand_over_to_child(self, work: Callable[[], object]) -> int:
-        """Run `work` in a forked child in a new session, close all descriptors here, and return the child's PID.
+        """Run `work` in a forked child, close all descriptors here, and return the child's PID.
 
         Only systems on which `fork` works have this, and the seven methods below.
         """
@@ -299,6 +308,12 @@ class System:
         except psutil.Error:
             return None
 
+    def suspend(self, pid: int) -> None:
+        raise NotImplementedError
+
+    def wake_waiting_parent(self, pid: int) -> None:
+        """Make a process that is in `wait_for_programs` call its `on_wake` now."""
+
     def is_paused(self, pid: int) -> bool:
         import psutil
 
@@ -306,6 +321,9 @@ class System:
             return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
         except psutil.Error:
             return False
+
+    def group_of(self, pid: int) -> int | None:
+        return None
 
     def session_of(self, pid: int) -> int | None:
         return None
@@ -404,11 +422,15 @@ class System:
         return RunningProgram(process, process.pid)
 
     def wait_for_programs(
-        self, running: Sequence[RunningProgram], intercept: Callable[[int], bool] = lambda _: False
+        self,
+        running: Sequence[RunningProgram],
+        intercept: Callable[[int], bool] = lambda _: False,
+        on_wake: Callable[[], None] = lambda: None,
     ) -> int:
         """Wait for all the programs, and return the first nonzero exit status, or 0.
 
-        Signals are forwarded to the programs, unless `intercept` returns True for the signal.
+        Signals are forwarded to the programs, unless `intercept` returns True for the signal. Where programs can be
+        paused, `on_wake` is called at least twice a second.
         """
         while alive := [program for program in running if program.process.poll() is None]:
             if not _held_signals:

@@ -132,6 +132,9 @@ class Posix(System):
             return False
         return True
 
+    def unlock(self, descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
     def is_locked(self, descriptor: int) -> bool:
         return not self.lock_shared(descriptor)  # test with a shared lock, so that two tests do not block each other
 
@@ -176,10 +179,18 @@ class Posix(System):
             return False
         return True
 
+    def group_of(self, pid: int) -> int | None:
+        with suppress(OSError):
+            return os.getpgid(pid)
+        return None
+
     def session_of(self, pid: int) -> int | None:
         with suppress(OSError):
             return os.getsid(pid)
         return None
+
+    def suspend(self, pid: int) -> None:
+        os.kill(pid, signal.SIGSTOP)
 
     def resume(self, pid: int) -> None:
         with suppress(OSError):

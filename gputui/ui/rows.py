@@ -111,6 +111,10 @@ def _card_text(device: Device, host: str | None) -> str:
     return _search_text([device.name, device.id, device.label, device.vendor, *states, host, *holders])
 
 
+def processes_of(device: Device) -> Sequence[Process]:
+    return device.processes + device.paused_processes
+
+
 def _matching_processes(device: Device, host: str | None, filter_text: str) -> Sequence[Process] | None:
     """Return the card's processes that match the filter, or None if the card should be hidden.
 
@@ -119,7 +123,7 @@ def _matching_processes(device: Device, host: str | None, filter_text: str) -> S
     searchable, uuid = _card_text(device, host), _search_text([device.uuid])
     missing = [word for word in filter_text.casefold().split() if word not in searchable]
     if not (missing := [word for word in missing if len(word) < MIN_UUID_MATCH_LENGTH or word not in uuid]):
-        return device.processes
+        return processes_of(device)
 
     def matches(process: Process) -> bool:
         text = _search_text(
@@ -128,12 +132,13 @@ def _matching_processes(device: Device, host: str | None, filter_text: str) -> S
                 process.user,
                 process.pid,
                 process.command,
+                process.paused_since and "paused",
                 process.origin and f"{process.origin.kind} {process.origin.id}",
             ]
         )
         return all(word in text for word in missing)
 
-    return list(filter(matches, device.processes)) or None
+    return list(filter(matches, processes_of(device))) or None
 
 
 def cards(
@@ -164,11 +169,11 @@ def processes(card_rows: Sequence[CardRow], filter_text: str, order: SortOrder) 
     """Return the filtered and sorted rows for the processes on the given cards."""
     is_grouped, rows = any(row.device is None for row in card_rows), []
     for host, snapshot, device in card_rows:
-        if device and device.processes:
+        if device and processes_of(device):
             matching = (
                 _matching_processes(device, snapshot.host if is_grouped else None, filter_text)
                 if filter_text
-                else device.processes
+                else processes_of(device)
             )
             rows += [
                 ProcessRow(host, snapshot, device, process)

@@ -1,11 +1,13 @@
 """Improves a card's explanation with what was seen of its processes: their lines, their waits and their progress."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from gputui.base import units
 from gputui.base.records import replace
 from gputui.base.text import join_truncated
+from gputui.model.availability import compute_processes, pause_command
+from gputui.model.device import Device
 from gputui.model.readings import Process
 from gputui.why import frames, progress, stuck, wording
 from gputui.why.explanation import Explanation, Note
@@ -125,3 +127,19 @@ def refine(explanation: Explanation, evidence: CardEvidence, sudo_why: str) -> E
         notes.insert(0, Note(f"The driver lists no running process for this memory. The card is kept open by {names}."))
     lines = [where for process in evidence.processes for where, _ in process.lines()]
     return replace(explanation, where=tuple(sorted(lines, key=lambda where: -where.percent)), notes=tuple(notes))
+
+
+def with_pauses(explanation: Explanation, card: Device, pids: Collection[int] | None) -> Explanation:
+    """Return the explanation with notes on the card's paused processes, and on a pause that would free its memory."""
+    paused = [one for one in (*card.processes, *card.paused_processes) if one.paused_since]
+    notes = [
+        Note(f"{one.title} is paused. Its owner can resume it with:", f"gputui resume {one.pid}")
+        for one in paused[:MAX_DESCRIBED]
+    ]
+    holders = (one for one in compute_processes(card) if pids is None or one.pid in pids)
+    holder = max(holders, key=lambda one: one.memory_bytes or 0, default=None)
+    if holder and explanation.cause == "idle-holder" and (command := pause_command(card, holder)):
+        notes.append(Note(f"The owner of PID {holder.pid} can free its GPU memory without ending it:", command))
+    if holder and holder.paused_since and explanation.cause == "idle-holder":
+        explanation = replace(explanation, advice="The process was paused, but its memory could not be freed.")
+    return replace(explanation, notes=(*explanation.notes, *notes))

@@ -54,6 +54,10 @@ class JobTally:
             self._energy_j, self._is_estimated = (self._energy_j or 0) + card.power_w * (now_s - self._read_s), True
         self._card, self._read_s = card, now_s
 
+    def skip(self, card: Device, now_s: float) -> None:
+        """Leave out the energy that the card has used since the previous reading."""
+        self._card, self._read_s = card if is_read(card) else self._card, now_s
+
     def add(self, card: Device, now_s: float, main_pids: Mapping[str, int], pids: Collection[int]) -> None:
         """Add one reading of the card. `pids` are the job's processes.
 

@@ -11,7 +11,7 @@ from gputui.ui.drawing import curves, graphs, processes
 from gputui.ui.drawing.curves import NamedCurve
 from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.drawing.graphs import Tile
-from gputui.ui.rows import ProcessKey, ProcessRow
+from gputui.ui.rows import ProcessKey, ProcessRow, processes_of
 from gputui.ui.state import DashboardState
 
 
@@ -19,7 +19,7 @@ def rows_for_process(state: DashboardState, key: ProcessKey | None) -> list[Proc
     """Return a row for each card that the process uses, starting with the card in `key`. The filter is ignored."""
     if not isinstance(key, tuple) or (snapshot := state.fleet.snapshots[key[0]]) is None:
         return []
-    found = [ProcessRow(key[0], snapshot, d, p) for d in snapshot.devices for p in d.processes if p.pid == key[2]]
+    found = [ProcessRow(key[0], snapshot, d, p) for d in snapshot.devices for p in processes_of(d) if p.pid == key[2]]
     return sorted(found, key=lambda row: row.key != key)
 
 
@@ -31,6 +31,7 @@ def draw(state: DashboardState, width: int) -> Drawn:
     facts = [
         optional(process.user, process.user or "", "bold"),
         optional(process.started, f"started {clock.readable(process.started or '')}, {processes.age(rows[0])} ago"),
+        optional(process.paused_since, f"paused since {clock.readable(process.paused_since or '')}", "warning"),
         optional(process.origin, processes.origin(process), "accent"),
     ]
     lines = [joined(facts), *wrapped(full_command, width, "", ("$ ", "accent")), [], *_card_table(rows), []]

@@ -10,7 +10,7 @@ from gputui.model.readings import Process
 from gputui.render import card_text
 from gputui.render.fitting import order_columns
 from gputui.render.lines import DASH, Line, Span, clipped, highlighted, line_width, visible_slice, width_of, wrapped
-from gputui.render.process_text import command, command_within, idle_time, size
+from gputui.render.process_text import command, command_within, idle_time, paused_time, size
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
 from gputui.ui.rows import PROCESS_SORTS, ProcessRow
 from gputui.ui.state import DashboardState
@@ -94,12 +94,21 @@ def _padded(text: str, key: str, width: int) -> str:
     return f" {room}{text} " if COLUMNS[key].is_numeric else f" {text}{room} "
 
 
-def _last_cell(row: ProcessRow, room: int) -> Span:
-    """Return the cell in the COMMAND column: the command, or the number of processes and GPUs in a user's total row."""
+def _pause_label(row: ProcessRow) -> Line:
+    with suppress(ValueError, OverflowError):  # another host may send anything
+        if row.process.paused_since:
+            return [(f" {paused_time(row.process, clock.epoch_s(row.snapshot.time))}", "warning")]
+    return []
+
+
+def _last_cells(row: ProcessRow, room: int) -> Line:
+    """Return the text of the COMMAND column: the command, or the number of processes and GPUs in a user's total row."""
     if not row.members:
-        return f" {command_within(row.process, room)}", "muted" if row.process.outside else ""
+        label = _pause_label(row)
+        text = command_within(row.process, room - line_width(label))
+        return [*label, (f" {text}", "muted" if row.process.outside else "")]
     pids, cards = {(m.host, m.process.pid) for m in row.members}, {(m.host, m.device.id) for m in row.members}
-    return f" {count(len(pids), 'process')} on {count(len(cards), 'GPU')}", "accent"
+    return [(f" {count(len(pids), 'process')} on {count(len(cards), 'GPU')}", "accent")]
 
 
 def _table(state: DashboardState, rows: Sequence[ProcessRow], width: int) -> tuple[list[Line], list[tuple[str, str]]]:
@@ -114,7 +123,7 @@ def _table(state: DashboardState, rows: Sequence[ProcessRow], width: int) -> tup
         for row_cells in cells
     ]
     room = width - 1 - sum(cell_width + 2 for cell_width in widths.values())
-    return [top, *([*line, _last_cell(row, room)] for row, line in zip(rows, lines, strict=True))], titles
+    return [top, *([*line, *_last_cells(row, room)] for row, line in zip(rows, lines, strict=True))], titles
 
 
 def table_lines(state: DashboardState, rows: Sequence[ProcessRow], width: int) -> list[Line]:

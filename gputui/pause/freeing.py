@@ -1,0 +1,116 @@
+"""Decides whether the GPU memory of a process tree can be moved into RAM, and brought back safely."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gputui.base import units
+from gputui.model.availability import has_unexplained_memory
+from gputui.model.device import Device
+from gputui.monitor.holders import SHARED_NODES
+from gputui.process.pauses import CardUse
+from gputui.sources import process_activity
+from gputui.sources.ram import Headroom
+
+MAX_MARGIN_BYTES, MARGIN_SHARE = 512 * 2**20, 1 / 32
+RANK_COUNT_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+USUAL_UVM_BYTES = 2 * 2**20  # every CUDA context maps this much of /dev/nvidia-uvm
+MAPPING = re.compile(r"(?m)^([0-9a-f]+)-([0-9a-f]+) (?:\S+ +){4}(/.*)$")
+
+SEVERAL_PROCESSES = "several of its processes use GPUs, and a restore could break the links between them"
+SEVERAL_RANKS = "it is one of several ranks, and a restore could break the links between them"
+UNSUPPORTED_MEMORY = "it uses managed or shared GPU memory, which the driver cannot move"
+OLD_DRIVER = "only NVIDIA's driver 570 and later can move GPU memory into RAM"
+NOT_CUDA = "it does not use CUDA, and the driver cannot move the memory of OpenCL or graphics programs"
+UNLISTED = "the driver does not say which memory is its own, as often happens in a container"
+
+
+class Traits(NamedTuple):
+    """What /proc shows of how a process uses CUDA."""
+
+    mapped_bytes: Mapping[str, int]  # by file
+    rank_count: int | None = None
+
+
+def parse_mappings(maps: str) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for start, end, path in MAPPING.findall(maps):
+        sizes[path] = sizes.get(path, 0) + int(end, 16) - int(start, 16)
+    return sizes
+
+
+def read_traits(pid: int) -> Traits:
+    """Return the process's traits. This can block if the process is stuck in a driver."""
+    counts = [process_activity.variable(pid, name) or "" for name in RANK_COUNT_VARIABLES]
+    with suppress(OSError):
+        maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")
+        return Traits(parse_mappings(maps), max((int(one[:9]) for one in counts if one.isdecimal()), default=None))
+    return Traits({})
+
+
+def margin_bytes(card: Device) -> int:
+    """Return how much must be free on the card, beyond the process's own memory, before a restore."""
+    return min(MAX_MARGIN_BYTES, round(MARGIN_SHARE * (card.memory_total_bytes or 0)))
+
+
+def uses_of(pids: Collection[int], cards: Sequence[Device]) -> tuple[CardUse, ...]:
+    listed = ((card, process) for card in cards for process in card.processes)
+    return tuple(CardUse(card.id, one.pid, one.memory_bytes) for card, one in listed if one.pid in pids)
+
+
+def cards_with_unlisted_use(open_files: Collection[str], cards: Sequence[Device]) -> list[Device]:
+    """Return the cards that processes have open, and on which they may have memory that the driver does not list."""
+    opened = (card for card in cards if any(n in open_files and not n.startswith(SHARED_NODES) for n in card.nodes))
+    return [
+        card for card in opened if card.state != "ok" or not card.processes_readable or has_unexplained_memory(card)
+    ]
+
+
+def _card_obstacle(card: Device, use: CardUse) -> str | None:
+    if card.driver != "nvidia":
+        return "only NVIDIA's driver can move GPU memory into RAM"
+    if card.memory_shared:
+        return "the card's memory is the host's RAM already"
+    if card.partitions:
+        return "gputui does not move the memory of a MIG instance"
+    if card.state != "ok" or use.memory_bytes is None or card.memory_free_bytes is None:
+        return UNLISTED
+    if any(one.pid == use.pid and one.kind == "graphics" for one in card.processes):
+        return NOT_CUDA
+    # The other programs may leave, but a desktop will not.
+    leaving_bytes = sum(one.memory_bytes or 0 for one in card.processes if one.kind == "compute" and one.pid != use.pid)
+    if card.memory_free_bytes + leaving_bytes < margin_bytes(card):
+        return f"it fills the card, and a safe restore needs {units.size(margin_bytes(card))} to spare"
+    return None
+
+
+def obstacle(uses: Sequence[CardUse], cards: Sequence[Device], traits: Traits) -> str | None:
+    """Return why the memory in `uses` must stay on the cards, or None if the driver may be asked to move it."""
+    by_id, files = {card.id: card for card in cards}, traits.mapped_bytes
+    if found := next(filter(None, (_card_obstacle(by_id[use.card], use) for use in uses)), None):
+        return found
+    if len({use.pid for use in uses}) > 1:
+        return SEVERAL_PROCESSES
+    has_nccl = any(path.startswith("/dev/shm/nccl-") for path in files)
+    if (traits.rank_count or 0) > 1 or (has_nccl and (traits.rank_count is None or len(uses) > 1)):
+        return SEVERAL_RANKS
+    has_managed = files.get("/dev/nvidia-uvm", 0) > USUAL_UVM_BYTES * len(uses)
+    if has_managed or any(path.startswith("/dev/shm/cuda.shm.") for path in files):
+        return UNSUPPORTED_MEMORY
+    if any(re.search(r"/libnvidia-e?glcore\.", path) for path in files):
+        return "it also uses OpenGL or Vulkan, whose memory the driver cannot move"
+    return None
+
+
+def ram_shortage(size_bytes: int, room: Headroom) -> str | None:
+    """Return why RAM cannot take this much GPU memory, or None if it can with a margin."""
+    needed_bytes = size_bytes + max(size_bytes // 20, min(size_bytes, MAX_MARGIN_BYTES))
+    if room.size_bytes >= needed_bytes:
+        return None
+    limit = f"the memory limit of its cgroup ({room.cgroup}) leaves" if room.cgroup else "the machine has"
+    return (
+        f"its {units.size(size_bytes)} of GPU memory would need {units.size(needed_bytes)} of RAM, "
+        f"but {limit} only {units.size(room.size_bytes)} available"
+    )

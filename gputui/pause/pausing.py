@@ -1,0 +1,200 @@
+"""Pauses a process tree: all of it, or none of it."""
+
+import time
+from collections.abc import Collection
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
+
+from gputui.base.errors import GputuiError, UnknownError
+from gputui.model.device import Device
+from gputui.monitor.local import Monitor
+from gputui.pause import driver, freeing, machine_lock, members, recovery, supervision
+from gputui.pause.driver import CallError, Driver, State
+from gputui.pause.members import RefusedError, Target
+from gputui.pause.progress import OnActivity
+from gputui.process import pauses, threads
+from gputui.process.identity import ProcessId
+from gputui.process.pauses import CardUse, Holding, Pause, Step
+from gputui.sources import process_activity, ram
+from gputui.sources.cuda_checkpoint import NO_SUCH_CALL
+from gputui.store import shared_files
+from gputui.system import SYSTEM
+
+TRAITS_TIMEOUT_S = 5
+MAX_STOP_ROUNDS = 20  # each round stops the processes that were started during the one before
+OBSTACLES_BY_CODE = {NO_SUCH_CALL: freeing.OLD_DRIVER, driver.NOT_INITIALIZED: freeing.NOT_CUDA}
+
+
+def _new_record(target: Target, found: list[ProcessId], cards: list[Device]) -> Pause:
+    own_pid = target.supervisor and target.supervisor.pid
+    claimed = {card.id: claim for card in cards for claim in card.claims if own_pid and claim.pid == own_pid}
+    share_bytes = next((claim.memory_bytes for claim in claimed.values()), None)
+    is_exclusive = bool(claimed) and target.has_exclusive_claims and not share_bytes
+    # A job that is paused now has no claim, but has shared the card with these processes before.
+    neighbors = {claim.pid for card in cards for claim in card.claims}
+    neighbors |= {file.value.supervisor.pid for file in pauses.of_all_users() if file.value.supervisor}
+    return Pause(
+        shared_files.new_name(),
+        time.time(),
+        time.monotonic(),
+        pauses.namespace(),
+        tuple(found),
+        uses=freeing.uses_of({member.pid for member in found}, cards),
+        supervisor=target.supervisor,
+        job=target.job,
+        holding=Holding(tuple(claimed), is_exclusive, share_bytes),
+        neighbors=tuple(sorted(filter(None, neighbors))),
+    )
+
+
+class _Pauser:
+    """The steps of one pause. The machine's pause lock must be held."""
+
+    def __init__(self, target: Target, monitor: Monitor, lock: int, on_activity: OnActivity, record: Pause) -> None:
+        self._target, self._monitor, self._lock, self._on_activity = target, monitor, lock, on_activity
+        self._record, self._cards = record, monitor.snapshot().cards
+        self._stopped_before = [member for member in record.members if SYSTEM.is_paused(member.pid)]
+
+    def _save(self, record: Pause) -> None:
+        self._record = pauses.save(record)
+        supervision.notify(record)
+
+    def _read_uses(self) -> tuple[CardUse, ...]:
+        self._cards = self._monitor.read_fresh().cards
+        return freeing.uses_of(set(self._record.living_pids()), self._cards)
+
+    def _memory_obstacle(self, uses: tuple[CardUse, ...]) -> str | None:
+        """Return why the memory must stay on the cards, or None if the driver may be asked to move it."""
+        try:
+            traits = threads.run_in_background(partial(freeing.read_traits, uses[0].pid)).result(TRAITS_TIMEOUT_S)
+        except futures.TimeoutError:
+            raise RefusedError(self._target, f"PID {uses[0].pid} is stuck in the kernel") from None
+        return freeing.obstacle(uses, self._cards, traits)
+
+    def _require_ram(self, uses: tuple[CardUse, ...]) -> None:
+        if shortage := freeing.ram_shortage(sum(use.memory_bytes or 0 for use in uses), ram.headroom(uses[0].pid)):
+            raise RefusedError(self._target, shortage)
+
+    def _stop(self, spared: Collection[int] = (), *, spares_terminal: bool = False, must_stop: bool = True) -> None:
+        """Stop the processes, including those that they start meanwhile. Each is recorded before it is stopped."""
+        handled: set[ProcessId] = set()
+        for _ in range(MAX_STOP_ROUNDS):
+            if not (new := [member for member in members.find(self._target) if member not in handled]):
+                return
+            handled.update(new)
+            self._save(self._record._replace(members=tuple(dict.fromkeys((*self._record.members, *new)))))
+            stoppable = [one for one in new if one.pid not in spared]
+            stoppable = [one for one in stoppable if not (spares_terminal and process_activity.has_terminal(one.pid))]
+            if (running := members.stop(stoppable)) and must_stop:
+                cause = "does not stop: it is stuck in the kernel, or its parent, such as tmux, continues it"
+                raise RefusedError(self._target, f"{members.title_of(running[0])} {cause}")
+            supervision.notify(self._record)
+            if not stoppable:
+                return
+        if must_stop:
+            raise RefusedError(self._target, "it keeps starting new processes")
+
+    def _move_to_ram(self, pid: int) -> str | None:
+        """Take the process off its cards and return None, or leave it running there and return why."""
+        with Driver(pid, self._cards, [self._lock], self._on_activity) as calls:
+            try:
+                state = calls.state()
+            except CallError as error:
+                return OBSTACLES_BY_CODE.get(error.code, str(error))
+            if state is not State.RUNNING:
+                raise RefusedError(self._target, f"another program is checkpointing PID {pid}")
+            self._require_ram(self._record.uses)
+            self._stop([pid], spares_terminal=True)
+            self._save(self._record._replace(checkpointed=ProcessId.of(pid)))
+            try:
+                calls.lock()
+                # Only now has the process stopped allocating, so that the room for its restore is known.
+                uses = self._read_uses()
+                if not (obstacle := self._memory_obstacle(uses) if uses else freeing.UNLISTED):
+                    self._require_ram(uses)
+                    self._save(self._record._replace(uses=uses))
+                    calls.checkpoint(recovery.moved_bytes(self._record))
+                    return None
+            except CallError as error:
+                if error.code == driver.NOT_READY:
+                    cause = f"its GPU work did not finish within {driver.LOCK_TIMEOUT_S} s; it may be stuck"
+                    raise RefusedError(self._target, cause) from None
+                if error.code != driver.NOT_SUPPORTED:
+                    raise RefusedError(self._target, str(error)) from None
+                obstacle = freeing.UNSUPPORTED_MEMORY
+            if calls.state() is not State.RUNNING:
+                calls.unlock()
+            self._save(self._record._replace(checkpointed=None))
+            return obstacle
+
+    def run(self) -> Pause:
+        try:
+            uses = self._record.uses
+            obstacle = (self._memory_obstacle(uses) or self._move_to_ram(uses[0].pid)) if uses else None
+            if not self._record.checkpointed:
+                self._stop()
+        except GputuiError as error:
+            self._undo(error)
+            raise
+        return self.finish(obstacle)
+
+    def _undo(self, error: GputuiError) -> None:
+        with suppress(GputuiError):
+            # After a call has hung, the next one would too.
+            may_ask = isinstance(error, RefusedError) or not self._record.checkpointed_pid
+            if may_ask and recovery.let_run_unless_in_ram(self._record, self._cards, self._lock, self._on_activity):
+                members.stop(self._stopped_before)
+                return
+        cause = error.cause if isinstance(error, RefusedError) else error
+        raise UnknownError(f"{self._target.title} is only partly paused: {cause}. Pause or resume it again") from None
+
+    def _remaining_use(self) -> str | None:
+        """Return why the stopped processes still have a card, or may have, or None if they surely have none."""
+        if uses := self._read_uses():
+            self._record = self._record._replace(uses=self._record.uses or uses)
+            return "some of its memory is still there"
+        open_files = {file for pid in self._record.living_pids() for file in process_activity.open_files(pid)}
+        # The workers that a CUDA process forked keep its device files open, but not its memory.
+        unlisted = [] if self._record.checkpointed else freeing.cards_with_unlisted_use(open_files, self._cards)
+        return freeing.UNLISTED if unlisted else None
+
+    def finish(self, obstacle: str | None = None) -> Pause:
+        """Stop what still runs, find out whether the cards are free, and hand them back to the queue if they are."""
+        if self._record.checkpointed:
+            # A shell takes a stopped program for one that has ended, and runs its next command. It also kills stopped
+            # programs at logout. So those in a terminal only wait in their next CUDA call.
+            with suppress(RefusedError):
+                self._stop(spares_terminal=True, must_stop=False)
+        obstacle, record = obstacle or self._remaining_use(), self._record
+        if not obstacle and record.holding.cards and not (record.supervisor and record.supervisor.is_alive()):
+            obstacle = "its supervisor has died, so nothing can release its claim"
+        pids = {use.pid for use in record.uses} or record.living_pids()
+        self._save(record._replace(step=Step.PAUSED, obstacle=obstacle, ram_bytes=sum(map(driver.ram_bytes, pids))))
+        if not obstacle and not supervision.wait_for_claims(self._record, are_held=False):
+            self._save(self._record._replace(obstacle="its supervisor does not answer"))
+        return self._record
+
+
+def _earlier_record(target: Target, found: list[ProcessId]) -> Pause | None:
+    for record in pauses.own():
+        if found[0] in record.members and (not target.job or record.job == target.job):
+            return record
+        if shared := next((member for member in found if member in record.members), None):
+            raise RefusedError(target, f"{members.title_of(shared)} is paused by itself; resume that first")
+    return None
+
+
+def pause(target: Target, monitor: Monitor, on_activity: OnActivity) -> Pause:
+    """Pause the target, or finish an interrupted pause of it, and return its record."""
+    with machine_lock.held(on_activity) as lock:
+        if not (found := members.find(target)):
+            raise RefusedError(target, "it has ended")
+        monitor.wait_for_readings()
+        if record := _earlier_record(target, found):
+            if record.step is Step.PAUSED and (record.checkpointed or all(map(SYSTEM.is_paused, record.living_pids()))):
+                return record
+            if not recovery.let_run_unless_in_ram(record, monitor.snapshot().cards, lock, on_activity):
+                return _Pauser(target, monitor, lock, on_activity, record).finish()
+        record = _new_record(target, found, monitor.read_fresh().cards)
+        return _Pauser(target, monitor, lock, on_activity, record).run()

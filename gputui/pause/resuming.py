@@ -1,0 +1,143 @@
+"""Resumes a paused process tree, and restores its GPU memory only onto cards that surely have room."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from gputui.base.errors import FAULT_FOUND, GputuiError, UnknownError
+from gputui.launch import claiming
+from gputui.launch.choosing import TakenCards
+from gputui.launch.picking import AllBusyError
+from gputui.launch.waiting import CardRequest, Waiter
+from gputui.model.device import Device
+from gputui.monitor.local import Monitor
+from gputui.pause import driver, machine_lock, members, recovery, room, supervision
+from gputui.pause.driver import CallError, Driver, State
+from gputui.pause.members import Target
+from gputui.pause.progress import Activity, OnActivity
+from gputui.process import pauses
+from gputui.process.pauses import Pause, Step
+from gputui.sources import process_activity
+from gputui.store import claims
+from gputui.system import SYSTEM
+
+RETRY_S = 0.5
+
+
+class Turn(NamedTuple):
+    """How a resume takes part in the queue for cards."""
+
+    since_s: float | None = None  # its place in the queue; without one, it comes after all waiting jobs
+    waits: bool = False
+    is_wanted: Callable[[], bool] = lambda: True  # the resume is called off once this returns False
+    key: str = ""  # identifies its queue entry
+    job: int | None = None
+
+
+class NoRoomError(GputuiError):
+    def __init__(self, title: str, cause: str) -> None:
+        super().__init__(f"{title} stays paused, since {cause}", FAULT_FOUND)
+        self.cause = cause
+
+
+def _restore(title: str, pause: Pause, cards: Sequence[Device], locks: Sequence[int], on_activity: OnActivity) -> None:
+    pause = pauses.save(pause._replace(step=Step.RESTORING))
+    supervision.notify(pause)
+    if pid := pause.checkpointed_pid:
+        with Driver(pid, cards, locks, on_activity) as calls:
+            try:
+                if (state := calls.state(recovery.moved_bytes(pause))) in (State.CHECKPOINTED, State.FAILED):
+                    calls.restore(recovery.moved_bytes(pause))
+                if state is not State.RUNNING:
+                    calls.unlock()
+            except UnknownError as error:
+                if isinstance(error, CallError) and error.call == "Restore":
+                    _record_failure(title, pause, error)
+                raise UnknownError(f"{title} is still listed as paused: {error}. Resume it again") from None
+    recovery.let_run(pause)
+
+
+def _record_failure(title: str, pause: Pause, error: CallError) -> None:
+    if not (pause.checkpointed and pause.checkpointed_pid):
+        recovery.let_run(pause)
+        raise GputuiError(f"the GPU process of {title} ended during its restore", FAULT_FOUND)
+    taken = ", so another program must have taken it at that moment" if error.code == driver.OUT_OF_MEMORY else ""
+    cause = pause.restore_error or f"{error}{taken}"
+    if not process_activity.has_terminal(pause.checkpointed.pid):
+        members.stop([pause.checkpointed])
+    supervision.notify(pauses.save(pause._replace(step=Step.PAUSED, restore_error=cause)))
+    raise GputuiError(
+        f"{title} could not be restored: {cause}. The driver does not recover from a failed restore, so the GPU state "
+        "is lost. The processes stay paused; end them, and restart the program from the files that it has saved",
+        FAULT_FOUND,
+    )
+
+
+def _resume_on(taken: TakenCards, title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity) -> None:
+    """Resume on the claimed cards. Raise AllBusyError if new readings show that they have no room after all."""
+    try:
+        with machine_lock.held(on_activity) as lock:
+            if current := pauses.latest(pause):
+                snapshot = monitor.read_fresh()
+                room.require(current, snapshot, is_final=True)
+                _restore(title, current, snapshot.cards, [lock, *taken.locks, *taken.claim_files], on_activity)
+                supervision.wait_for_claims(current, are_held=True)
+    finally:
+        claiming.release(taken.locks)
+        supervision.notify(pause)  # it can lock the cards only now
+        claims.release(taken.claim_files)
+
+
+def _resume_without_cards(pause: Pause, monitor: Monitor, on_activity: OnActivity) -> bool:
+    """Resume the processes if they never left their cards or are back already, and return whether they run."""
+    if pause.step is Step.PAUSED and (pause.checkpointed_pid or (pause.has_given_up_cards and pause.holding.cards)):
+        return False
+    with machine_lock.held(on_activity) as lock:
+        if (current := pauses.latest(pause)) != pause:
+            return current is None
+        cards = monitor.wait_for_readings().cards if pause.checkpointed_pid else []
+        return recovery.let_run_unless_in_ram(pause, cards, lock, on_activity)
+
+
+def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, turn: Turn) -> None:
+    """Resume the processes. Raise NoRoomError if a card has no room and `turn` does not wait."""
+    checked = None
+    with Waiter() as waiter:
+        while (current := pauses.latest(pause)) and turn.is_wanted():
+            if current != checked and _resume_without_cards(checked := current, monitor, on_activity):
+                return
+            monitor.wait_for_readings(only=current.cards)
+            request = CardRequest(room.Claimer(current), turn.since_s, turn.key, turn.job)
+            if granted := waiter.take(monitor.read_again, [request]):
+                try:
+                    _resume_on(granted[1], title, current, monitor, on_activity)
+                    return
+                except AllBusyError as error:
+                    cause = str(error)
+            else:
+                cause = str(waiter.refusals[turn.key])
+            if not turn.waits:
+                raise NoRoomError(title, cause)
+            on_activity(Activity(f"waiting, since {cause}"))
+            if granted:  # releasing the claim would end the waiter's pause at once
+                time.sleep(RETRY_S)
+            else:
+                waiter.pause(RETRY_S)
+
+
+def continue_unrecorded(target: Target, monitor: Monitor, on_activity: OnActivity) -> bool:
+    """Continue the target's processes that something else has stopped, and return whether there were any."""
+    with machine_lock.held(on_activity) as lock:
+        recorded = {member for pause in pauses.own() for member in pause.members}
+        found = [member for member in members.living(target) if member not in recorded]
+        members.resume(stopped := [member for member in found if SYSTEM.is_paused(member.pid)])
+        for pid in (member.pid for member in found if process_activity.has_thread(member.pid, "cuda")):
+            with suppress(UnknownError), Driver(pid, monitor.wait_for_readings().cards, [lock], on_activity) as calls:
+                if calls.state() is not State.RUNNING:
+                    raise GputuiError(
+                        f"PID {pid} has a checkpoint that gputui has no record of, so the room that it needs is "
+                        "unknown. Make sure that its card is empty, and restore it with NVIDIA's cuda-checkpoint",
+                        FAULT_FOUND,
+                    )
+    return bool(stopped)
