@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-PAUSE_COUNT, REPEATS, BALLAST_GIB = 10, 5, 4
+PAUSE_COUNT, REPEATS, BALLAST_GIB = 10, 3, 4
 ENVIRONMENT = {
     "PYTHONPATH": os.pathsep.join(sys.path),
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # PyTorch's deterministic mode needs this

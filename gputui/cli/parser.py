@@ -8,7 +8,7 @@ from gputui.cli.arguments import WHEN, Parser
 from gputui.cli.commands import COMMANDS, JOB_ACTIONS
 
 SECTIONS = {
-    "Everyday commands": ("list", "ps", "run", "jobs", "why", "doctor"),
+    "Everyday commands": ("list", "ps", "run", "jobs", "pause", "resume", "why", "doctor"),
     "Test cards": ("check", "stress", "bench", "clear"),
     "Choose and share cards": ("mask", "unmask", "label", "reserve", "unreserve", "env", "ids", "topo", "quarantine"),
     "History and monitoring": ("record", "events", "usage", "watch", "export"),

@@ -1,6 +1,7 @@
 """Pauses and resumes running jobs, and finds the job of a process."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,9 +15,9 @@ from gputui.jobs.processes import ProcessFinder
 from gputui.jobs.state import Job, State
 from gputui.jobs.store import Store
 from gputui.monitor.local import Monitor
-from gputui.pause import members, pausing, resuming
+from gputui.pause import machine_lock, members, pausing, resuming
 from gputui.pause.members import RefusedError, Target
-from gputui.pause.progress import OnActivity
+from gputui.pause.progress import Activity, OnActivity
 from gputui.pause.resuming import NoRoomError, Turn
 from gputui.process import daemon, pauses
 from gputui.process.identity import ProcessId
@@ -61,6 +62,16 @@ def _copying_afterwards(store: Store, job: Job) -> Iterator[None]:
             pause_copy.update(store, list(filter(None, [store.get(job.id)])))
 
 
+def call_off_resume(store: Store, job: Job, on_activity: OnActivity) -> None:
+    """End the process that waits to resume the job, if there is one. It first finishes a restore that it has begun."""
+    if resumer := job.resumer:
+        store.write_or_defer(lambda tables: tables.apply(job.id, partial(state.set_resumer, resumer=None)))
+        ends_at = time.monotonic() + machine_lock.TIMEOUT_S
+        while resumer.is_alive() and not SYSTEM.is_paused(resumer.pid) and time.monotonic() < ends_at:
+            on_activity(Activity(f"waiting for the process that resumes job {job.id}"))
+            time.sleep(daemon.POLL_S)
+
+
 def pause(store: Store, job: Job, monitor: Monitor, on_activity: OnActivity) -> Pause:
     """Pause a running job. If it is paused and waits for room, it stops waiting."""
     target = _target(store, job)
@@ -68,8 +79,7 @@ def pause(store: Store, job: Job, monitor: Monitor, on_activity: OnActivity) -> 
         raise RefusedError(target, "it is being stopped")
     if job.has_old_supervisor:
         raise RefusedError(target, "an earlier release of gputui started it")
-    if job.resumer:
-        store.write_or_defer(lambda tables: tables.apply(job.id, partial(state.set_resumer, resumer=None)))
+    call_off_resume(store, job, on_activity)
     with _copying_afterwards(store, job):
         return pausing.pause(target, monitor, on_activity)
 

@@ -44,6 +44,7 @@ def _resume_to_save(store: Store, job: Job, on_activity: OnActivity) -> str | No
     if job.pause and job.pause.restore_error:
         return "an earlier restore failed"
     try:
+        pausing.call_off_resume(store, job, on_activity)
         with Monitor(config.load_or_default(log.write), thorough=True) as monitor:
             pausing.resume(store, job, monitor, on_activity, pausing.first_turn(store, job))
     except GputuiError as error:

@@ -74,11 +74,6 @@ class Driver:
     def _waiting(self) -> Activity:
         return Activity("waiting for NVIDIA's driver")
 
-    def _moving(self, text: str, growth_bytes: int) -> Callable[[], Activity]:
-        """Return a function that measures a move by how far the process's RAM has changed toward `growth_bytes`."""
-        before_bytes = ram_bytes(self._pid)
-        return lambda: Activity(text, min(1, max(0, (ram_bytes(self._pid) - before_bytes) / (growth_bytes or 1))))
-
     def state(self, moving_bytes: int = 0) -> State:
         """Return the process's state, after waiting for any earlier move of up to `moving_bytes` to finish."""
         deadline_s = move_deadline_s(moving_bytes) if moving_bytes else SHORT_DEADLINE_S
@@ -99,13 +94,18 @@ class Driver:
         self._call("Lock", lambda: waiting, LOCK_TIMEOUT_S + SHORT_DEADLINE_S)
 
     def checkpoint(self, size_bytes: int) -> None:
-        moving = self._moving(f"moving {units.size(size_bytes)} of PID {self._pid} into RAM", size_bytes)
+        text, before_bytes = f"moving {units.size(size_bytes)} of PID {self._pid} into RAM", ram_bytes(self._pid)
+
+        def moving() -> Activity:
+            return Activity(text, min(1, max(0, ram_bytes(self._pid) - before_bytes) / (size_bytes or 1)))
+
         self._call("Checkpoint", moving, move_deadline_s(size_bytes))
 
     def restore(self, size_bytes: int) -> None:
         """Move the memory back. If a card has too little room, the driver destroys the process's GPU state for good."""
-        moving = self._moving(f"moving {units.size(size_bytes)} of PID {self._pid} back to the GPU", -size_bytes)
-        self._call("Restore", moving, move_deadline_s(size_bytes))
+        # The process's RAM shrinks only at the end, so it shows no progress.
+        moving = Activity(f"moving {units.size(size_bytes)} of PID {self._pid} back to the GPU")
+        self._call("Restore", lambda: moving, move_deadline_s(size_bytes))
 
     def unlock(self) -> None:
         self._call("Unlock", self._waiting)

@@ -11,16 +11,18 @@ from gputui.model.availability import has_unexplained_memory
 from gputui.model.device import Device
 from gputui.monitor.holders import SHARED_NODES
 from gputui.process.pauses import CardUse
-from gputui.sources import process_activity
+from gputui.sources import nccl, process_activity
 from gputui.sources.ram import Headroom
 
-MAX_MARGIN_BYTES, MARGIN_SHARE = 512 * 2**20, 1 / 32
+# An H200 restored a process with 15 MiB to spare. Beside other programs, the margin also lets those grow a little.
+MARGIN_BYTES, SHARED_MARGIN_BYTES, MAX_MARGIN_SHARE = 64 * 2**20, 512 * 2**20, 1 / 32
+MIN_RAM_MARGIN_BYTES = 512 * 2**20
 RANK_COUNT_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 USUAL_UVM_BYTES = 2 * 2**20  # every CUDA context maps this much of /dev/nvidia-uvm
 MAPPING = re.compile(r"(?m)^([0-9a-f]+)-([0-9a-f]+) (?:\S+ +){4}(/.*)$")
 
 SEVERAL_PROCESSES = "several of its processes use GPUs, and a restore could break the links between them"
-SEVERAL_RANKS = "it is one of several ranks, and a restore could break the links between them"
+SEVERAL_RANKS = "it may be one of several ranks, and a restore could break the links between them"
 UNSUPPORTED_MEMORY = "it uses managed or shared GPU memory, which the driver cannot move"
 OLD_DRIVER = "only NVIDIA's driver 570 and later can move GPU memory into RAM"
 NOT_CUDA = "it does not use CUDA, and the driver cannot move the memory of OpenCL or graphics programs"
@@ -31,7 +33,8 @@ class Traits(NamedTuple):
     """What /proc shows of how a process uses CUDA."""
 
     mapped_bytes: Mapping[str, int]  # by file
-    rank_count: int | None = None
+    rank_count: int | None = None  # from its launcher's environment variables
+    has_started_nccl: bool = False
 
 
 def parse_mappings(maps: str) -> dict[str, int]:
@@ -44,15 +47,20 @@ def parse_mappings(maps: str) -> dict[str, int]:
 def read_traits(pid: int) -> Traits:
     """Return the process's traits. This can block if the process is stuck in a driver."""
     counts = [process_activity.variable(pid, name) or "" for name in RANK_COUNT_VARIABLES]
+    rank_count = max((int(one[:9]) for one in counts if one.isdecimal()), default=None)
+    has_started_nccl = nccl.has_status_port(pid) or process_activity.has_thread(pid, "pt_nccl")
     with suppress(OSError):
-        maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")
-        return Traits(parse_mappings(maps), max((int(one[:9]) for one in counts if one.isdecimal()), default=None))
+        return Traits(
+            parse_mappings(Path(f"/proc/{pid}/maps").read_text(errors="replace")), rank_count, has_started_nccl
+        )
     return Traits({})
 
 
-def margin_bytes(card: Device) -> int:
+def margin_bytes(card: Device, *, is_shared: bool) -> int:
     """Return how much must be free on the card, beyond the process's own memory, before a restore."""
-    return min(MAX_MARGIN_BYTES, round(MARGIN_SHARE * (card.memory_total_bytes or 0)))
+    return min(
+        SHARED_MARGIN_BYTES if is_shared else MARGIN_BYTES, round(MAX_MARGIN_SHARE * (card.memory_total_bytes or 0))
+    )
 
 
 def uses_of(pids: Collection[int], cards: Sequence[Device]) -> tuple[CardUse, ...]:
@@ -81,8 +89,8 @@ def _card_obstacle(card: Device, use: CardUse) -> str | None:
         return NOT_CUDA
     # The other programs may leave, but a desktop will not.
     leaving_bytes = sum(one.memory_bytes or 0 for one in card.processes if one.kind == "compute" and one.pid != use.pid)
-    if card.memory_free_bytes + leaving_bytes < margin_bytes(card):
-        return f"it fills the card, and a safe restore needs {units.size(margin_bytes(card))} to spare"
+    if card.memory_free_bytes + leaving_bytes < (spare_bytes := margin_bytes(card, is_shared=False)):
+        return f"it fills the card, and a safe restore needs {units.size(spare_bytes)} to spare"
     return None
 
 
@@ -93,8 +101,8 @@ def obstacle(uses: Sequence[CardUse], cards: Sequence[Device], traits: Traits) -
         return found
     if len({use.pid for use in uses}) > 1:
         return SEVERAL_PROCESSES
-    has_nccl = any(path.startswith("/dev/shm/nccl-") for path in files)
-    if (traits.rank_count or 0) > 1 or (has_nccl and (traits.rank_count is None or len(uses) > 1)):
+    may_have_peers = traits.has_started_nccl and (traits.rank_count is None or len(uses) > 1)
+    if may_have_peers or (traits.rank_count or 0) > 1 or any(path.startswith("/dev/shm/nccl-") for path in files):
         return SEVERAL_RANKS
     has_managed = files.get("/dev/nvidia-uvm", 0) > USUAL_UVM_BYTES * len(uses)
     if has_managed or any(path.startswith("/dev/shm/cuda.shm.") for path in files):
@@ -106,7 +114,7 @@ def obstacle(uses: Sequence[CardUse], cards: Sequence[Device], traits: Traits) -
 
 def ram_shortage(size_bytes: int, room: Headroom) -> str | None:
     """Return why RAM cannot take this much GPU memory, or None if it can with a margin."""
-    needed_bytes = size_bytes + max(size_bytes // 20, min(size_bytes, MAX_MARGIN_BYTES))
+    needed_bytes = size_bytes + max(size_bytes // 20, min(size_bytes, MIN_RAM_MARGIN_BYTES))
     if room.size_bytes >= needed_bytes:
         return None
     limit = f"the memory limit of its cgroup ({room.cgroup}) leaves" if room.cgroup else "the machine has"

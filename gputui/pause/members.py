@@ -41,9 +41,9 @@ class RefusedError(GputuiError):
 
 def require_own(pid: int) -> psutil.Process:
     try:
-        uid = (process := psutil.Process(pid)).uids().real
+        process, uid = psutil.Process(pid), os.stat(f"/proc/{pid}").st_uid
         is_thread = process_activity.thread_group(pid) != pid
-    except (psutil.Error, OverflowError):
+    except (psutil.Error, OSError, OverflowError):
         raise GputuiError(f"there is no process {pid}; `gputui ps` lists the processes on the cards") from None
     if not ProcessId.of(pid).is_alive():
         raise GputuiError(f"PID {pid} has ended")

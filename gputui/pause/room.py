@@ -65,7 +65,7 @@ def _memory_obstacle(pause: Pause, card: Device, arriving_bytes: int) -> Obstacl
     # The card's total and its processes are read one after the other, so either may miss a new allocation.
     unlisted_bytes = picking.usable_bytes(card) - sum(one.memory_bytes or 0 for one in card.processes)
     free_bytes = max(0, min(card.memory_free_bytes, unlisted_bytes) - arriving_bytes)
-    needed_bytes += freeing.margin_bytes(card)
+    needed_bytes += freeing.margin_bytes(card, is_shared=card.availability == "busy" or bool(compute_processes(card)))
     if free_bytes < needed_bytes:
         who = "another process is being restored to it" if arriving_bytes else _occupants(card)
         return Obstacle(f"has {units.size(free_bytes)} free of the {units.size(needed_bytes)} needed: {who}", True)

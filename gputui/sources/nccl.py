@@ -42,16 +42,24 @@ def _ask(host: str, port: int) -> str:
     return answer.decode(errors="replace")
 
 
+def _address(pid: int) -> tuple[str, str]:
+    host, _, port = (process_activity.variable(pid, "NCCL_RAS_ADDR") or DEFAULT_ADDRESS).rpartition(":")
+    return host, port
+
+
+def has_status_port(pid: int) -> bool:
+    ports = process_activity.listening_ports(pid) - {0}
+    return bool(ports) and _address(pid)[1] in map(str, ports)
+
+
 def status(pid: int) -> NcclStatus | None:
     """Return NCCL's status if this process listens on the status port, or else None.
 
     The port is the same for the whole machine, so another job may have it. Only a local address is ever contacted.
     """
-    if not (ports := process_activity.listening_ports(pid) - {0}):
-        return None
-    host, _, port = (process_activity.variable(pid, "NCCL_RAS_ADDR") or DEFAULT_ADDRESS).rpartition(":")
-    if port in map(str, ports):
-        with suppress(OSError):
+    if has_status_port(pid):
+        host, port = _address(pid)
+        with suppress(OSError, ValueError):
             answer = _ask(host if re.fullmatch(r"127(\.\d+){3}", host) else "localhost", int(port))
             return NcclStatus(pid, tuple(parse(answer))) if answer else None
     return None
