@@ -93,7 +93,7 @@ def _remove(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int
 
     outcome = steering.remove(catalog, jobs := catalog.load(chosen.ids), force=arguments.force)
     if active := [job.id for job in jobs if job.is_active and job.id not in outcome.ids]:
-        _skip(active, "running or waiting, and only a job that has ended can be removed", chosen, outcome)
+        _skip(active, "running, paused or waiting, and only a job that has ended can be removed", chosen, outcome)
     return _report(outcome, chosen, "removed, along with the logs", "finished")
 
 
@@ -119,7 +119,7 @@ def _retry(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
             f"run `gputui jobs retry {numbers}`"
         )
     if running := [job.id for job in jobs if job.id not in queued and job.is_active and not outcome.refusals]:
-        _skip(running, "still running", chosen, outcome)
+        _skip(running, "still running or paused", chosen, outcome)
     outcome.raise_if_refused()
     if not queued:
         output.print_message("none of those jobs has failed; to repeat one that succeeded, give its own number")

@@ -1,5 +1,6 @@
 """The `pause` and `resume` commands, and the display of their progress."""
 
+import signal
 import sys
 import time
 from argparse import Namespace
@@ -18,9 +19,7 @@ if TYPE_CHECKING:
 
 QUIET_S = 0.5  # anything quicker needs no progress
 LOG_EVERY_S = 5
-INTERRUPTED = (
-    "interrupted. Whatever `gputui ps` lists as paused is safe: pause it again to finish, or resume it to go on"
-)
+INTERRUPTED = "interrupted. `gputui ps` shows what is paused; run the command again to finish, or resume to go on"
 
 
 class ActivityDisplay:
@@ -71,8 +70,13 @@ class ActivityDisplay:
 @contextmanager
 def activity_display() -> Iterator[ActivityDisplay]:
     display = ActivityDisplay()
+    if suspend := getattr(signal, "SIGTSTP", None):  # Ctrl-Z would keep the machine's pause lock from other users
+        signal.signal(suspend, lambda *_: None)
     try:
         yield display
+    except KeyboardInterrupt:
+        display.report(INTERRUPTED)
+        raise
     finally:
         display.clear()
 
@@ -82,12 +86,8 @@ def pause_control(arguments: Namespace) -> Iterator["PauseControl"]:
     from gputui.controls.pausing import PauseControl
 
     settings = output.settings_from(arguments, opencl=False)
-    try:
-        with activity_display() as display, PauseControl(settings, display.report, display.show) as control:
-            yield control
-    except KeyboardInterrupt:
-        output.print_message(INTERRUPTED)
-        raise
+    with activity_display() as display, PauseControl(settings, display.report, display.show) as control:
+        yield control
 
 
 def main(arguments: Namespace) -> int:

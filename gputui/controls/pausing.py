@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Self
 
+import psutil
+
+from gputui.base import clock
 from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, GputuiError, UnknownError
+from gputui.jobs import pause_copy, steering
 from gputui.jobs import pausing as job_pausing
-from gputui.jobs import steering
 from gputui.jobs.catalog import Catalog
 from gputui.jobs.state import Job, State
 from gputui.jobs.steering import Outcome
@@ -23,11 +26,20 @@ from gputui.store.config import Settings
 from gputui.system import SYSTEM
 
 
+def _own_process(catalog: Catalog, pid: int, verb: str) -> psutil.Process:
+    try:
+        return members.require_own(pid)
+    except GputuiError as error:
+        hint = f"\nfor job {pid}, run `gputui jobs {verb} {pid}`" if catalog.load([pid]) else ""
+        raise GputuiError(f"{error}{hint}") from None
+
+
 class PauseControl:
     """Pauses or resumes one job or process after another. An error for one is reported, and the others go ahead."""
 
     def __init__(self, settings: Settings, report: Callable[[str], None], on_activity: OnActivity) -> None:
         self._settings, self._report, self._on_activity = settings, report, on_activity
+        self._began_at = time.monotonic()
         self.errors: list[GputuiError] = []
         self.handled_ids: list[int] = []  # the running jobs that were paused or resumed, or failed to be
 
@@ -59,6 +71,8 @@ class PauseControl:
 
     def _report_pause(self, title: str, record: Pause) -> None:
         indices = {card.id: card.index for card in self._monitor.snapshot().cards}
+        if record.monotonic_s < self._began_at:
+            self._report(f"{title} was paused already, at {clock.readable(clock.timestamp(record.since_s))}")
         for message in wording.describe(title, record, indices):
             self._report(message)
 
@@ -80,17 +94,18 @@ class PauseControl:
         for job in (job for job in jobs if job.pause and catalog.is_local(job)):
             self.handled_ids.append(job.id)
             with self._going_on_after_error():
+                record = pause_copy.record_of(job, pauses.own())
                 if cause := job_pausing.resume_or_queue(catalog.own, job, self._monitor, self._on_activity):
                     self._report(f"job {job.id} is first in your queue, and resumes once there is room; {cause}")
                 else:
-                    self._report(f"job {job.id} is resumed")
+                    self._report(wording.describe_resume(f"job {job.id}", record))
         return steering.resume_waiting(catalog, jobs)
 
     def pause_processes(self, pids: Sequence[int]) -> None:
         monitor, catalog = self._monitor, Catalog()
         for pid in dict.fromkeys(pids):
             with self._going_on_after_error():
-                if job := job_pausing.job_of(catalog.own, process := members.require_own(pid)):
+                if job := job_pausing.job_of(catalog.own, process := _own_process(catalog, pid, "pause")):
                     self._report(f"PID {pid} belongs to job {job.id}")
                     self._pause_job(catalog, job)
                 else:
@@ -107,17 +122,18 @@ class PauseControl:
                     raise GputuiError(f"{error}\nadd --wait to wait until there is room", error.status) from None
 
     def _resume_process(self, monitor: Monitor, catalog: Catalog, pid: int, *, waits: bool) -> str:
-        job = job_pausing.job_of(catalog.own, process := members.require_own(pid))
+        job = job_pausing.job_of(catalog.own, process := _own_process(catalog, pid, "resume"))
         if job and job.pause:
             turn = job_pausing.first_turn(catalog.own, job)._replace(waits=waits)
+            paused = pause_copy.record_of(job, pauses.own())
             job_pausing.resume(catalog.own, job, monitor, self._on_activity, turn)
-            return f"job {job.id} is resumed"
+            return wording.describe_resume(f"job {job.id}", paused)
         target = members.target_of(process)
         related = {ProcessId.of(pid), *members.living(target)}
-        records = [one for one in pauses.own() if related.intersection(one.members) and not one.job]
+        records = [one for one in pauses.own() if related.intersection(one.members)]
         for record in records:
             turn = Turn(time.time() if waits else None, waits)
             resuming.resume(target.title, record, monitor, self._on_activity, turn)
         if records or resuming.continue_unrecorded(target, monitor, self._on_activity):
-            return f"{target.title} is resumed"
+            return wording.describe_resume(target.title, next(iter(records), None))
         return f"{target.title} is not paused"

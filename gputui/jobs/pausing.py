@@ -1,8 +1,9 @@
 """Pauses and resumes running jobs, and finds the job of a process."""
 
 import os
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from math import inf, nextafter
@@ -19,12 +20,13 @@ from gputui.pause import machine_lock, members, pausing, resuming
 from gputui.pause.members import RefusedError, Target
 from gputui.pause.progress import Activity, OnActivity
 from gputui.pause.resuming import NoRoomError, Turn
-from gputui.process import daemon, pauses
+from gputui.process import daemon, pauses, threads
 from gputui.process.identity import ProcessId
 from gputui.process.pauses import Pause
 from gputui.sources import process_activity
-from gputui.store import queue_entries
+from gputui.store import config, log, queue_entries
 from gputui.store.claims import JOB_VARIABLE
+from gputui.store.queue_entries import QueueEntry
 from gputui.system import SYSTEM
 
 ANNOUNCEMENT_TIMEOUT_S = 10
@@ -45,12 +47,7 @@ def job_of(store: Store, process: psutil.Process) -> Job | None:
 
 def _target(store: Store, job: Job) -> Target:
     finder = ProcessFinder(job, store.log(job.id))
-
-    def find() -> Iterable[psutil.Process]:
-        # The `cat` that copies the job's output to its log is in the process group of the session's leader.
-        return [one for one in finder() if not (job.session and SYSTEM.group_of(one.pid) == job.session.pid)]
-
-    return Target(f"job {job.id}", find, job.supervisor, job.mark, job.submission.request.wants_free_cards)
+    return Target(f"job {job.id}", finder, job.supervisor, job.mark, job.submission.request.wants_free_cards)
 
 
 @contextmanager
@@ -91,11 +88,43 @@ def first_turn(store: Store, job: Job) -> Turn:
     return Turn(nextafter(since_s, -inf), key=queue_status.resume_key(job), job=job.id)
 
 
+@contextmanager
+def keeping_cards(turns: Sequence[tuple[Job, Turn]]) -> Iterator[None]:
+    """Keep the paused jobs' cards from the waiting jobs during the block."""
+    entries = tuple(QueueEntry(turn.since_s or 0, job.latest.devices, "its turn", turn.key) for job, turn in turns)
+    file, has_ended = queue_entries.EntryFile(), threading.Event()
+
+    def keep_showing() -> None:
+        while not has_ended.wait(queue_entries.SILENT_AFTER_S / 5):
+            file.show(entries)
+
+    file.show(entries)
+    thread = threads.start("keeping cards", keep_showing)
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()
+        file.close()
+
+
 def resume(store: Store, job: Job, monitor: Monitor, on_activity: OnActivity, turn: Turn) -> None:
     """Resume a paused job. Raise NoRoomError if its cards have no room and `turn` does not wait."""
     if record := pause_copy.record_of(job, pauses.own()):
         with _copying_afterwards(store, job):
             resuming.resume(f"job {job.id}", record, monitor, on_activity, turn)
+
+
+def try_to_resume(store: Store, job: Job, on_activity: OnActivity, turn: Turn) -> str | None:
+    """Resume a paused job if its cards have room, or else return why not."""
+    if job.pause and job.pause.restore_error:
+        return "an earlier restore failed"
+    try:
+        with Monitor(config.load_or_default(log.write), thorough=True) as monitor:
+            resume(store, job, monitor, on_activity, turn)
+    except GputuiError as error:
+        return error.cause if isinstance(error, NoRoomError) else str(error)
+    return None
 
 
 def _is_announced(job: Job, resumer: ProcessId) -> bool:
@@ -108,6 +137,8 @@ def resume_or_queue(store: Store, job: Job, monitor: Monitor, on_activity: OnAct
     try:
         resume(store, job, monitor, on_activity, first_turn(store, job))
     except NoRoomError as error:
+        if job.pause and job.pause.restore_error:
+            raise GputuiError(f"job {job.id} has lost its GPU state: {job.pause.restore_error}", FAULT_FOUND) from None
         cause = error.cause
     else:
         return None

@@ -78,7 +78,9 @@ def positions(catalog: Catalog, jobs: Sequence[Job]) -> dict[int, QueuePosition]
     uid, starts = SYSTEM.user_id() or 0, queue_entries.starts_by_user()
     entries = [Waiting(file.uid, entry) for file in queue_entries.waiting() for entry in file.value.tickets]
     waits_for_by_key = {entry.need: entry.waits_for for _, entry in entries}
-    in_foreground = [entry.since_s for user, entry in entries if user == uid and not entry.need]
+    outside_database = [
+        entry.since_s for user, entry in entries if user == uid and entry.need.partition(":")[0] in ("", "resume")
+    ]
     disk_problem, folder_problem = catalog.own.disk_problem(), cache(delays.folder_problem)
 
     @cache
@@ -88,7 +90,7 @@ def positions(catalog: Catalog, jobs: Sequence[Job]) -> dict[int, QueuePosition]
 
     for job in queued:
         submission, lane = job.submission, lane_of(job)
-        own_ahead = ahead.get(job.id, 0) + sum(since_s < job.since_s for since_s in in_foreground)
+        own_ahead = ahead.get(job.id, 0) + sum(since_s < job.since_s for since_s in outside_database)
         place = order.place(uid, job.since_s, own_ahead, entries, starts)
         problem = PAUSED if job.paused else disk_problem or scheduler_problem(submission.context_key)
         if not problem and unmet[submission.id]:

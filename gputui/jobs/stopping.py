@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from gputui.base.errors import GputuiError, UnknownError
+from gputui.base.errors import UnknownError
 from gputui.base.text import join_and
 from gputui.jobs import logs, orphans, state
 from gputui.jobs.catalog import Catalog
@@ -15,7 +15,6 @@ from gputui.jobs.store import Store
 from gputui.pause import progress
 from gputui.pause.progress import OnActivity
 from gputui.process import daemon, threads, tree
-from gputui.store import config, log
 
 STOP_TIMEOUT_S = tree.MAX_GRACE_S + tree.KILL_TIMEOUT_S + 5
 
@@ -26,30 +25,22 @@ def stop(catalog: Catalog, jobs: Sequence[Job], on_activity: OnActivity = progre
     Paused jobs come last, since the others may free the room that they need in order to save their work.
     """
     own, refusals = local_only(catalog, jobs, "stop")
-    ids, remarks = _stop_together(catalog.own, [job for job in own if not job.pause]), []
-    for job in (job for job in own if job.pause):
-        if cause := _resume_to_save(catalog.own, job, on_activity):
-            remarks.append(f"job {job.id} could not be resumed to save its work, since {cause}")
-            logs.append(catalog.own.log(job.id), f"the job is stopped while paused, since {cause}")
-        ids += _stop_together(catalog.own, [job])
-    return Outcome(sorted(ids), refusals, remarks)
-
-
-def _resume_to_save(store: Store, job: Job, on_activity: OnActivity) -> str | None:
-    """Resume a paused job if its cards have room, or else return why not."""
+    store, paused = catalog.own, [job for job in own if job.pause]
+    if not paused:
+        return Outcome(sorted(_stop_together(store, own)), refusals)
     from gputui.jobs import pausing
-    from gputui.monitor.local import Monitor
-    from gputui.pause.resuming import NoRoomError
 
-    if job.pause and job.pause.restore_error:
-        return "an earlier restore failed"
-    try:
-        pausing.call_off_resume(store, job, on_activity)
-        with Monitor(config.load_or_default(log.write), thorough=True) as monitor:
-            pausing.resume(store, job, monitor, on_activity, pausing.first_turn(store, job))
-    except GputuiError as error:
-        return error.cause if isinstance(error, NoRoomError) else str(error)
-    return None
+    turns, remarks = [(job, pausing.first_turn(store, job)._replace(only_to_save=True)) for job in paused], []
+    with pausing.keeping_cards(turns):
+        for job in paused:
+            pausing.call_off_resume(store, job, on_activity)
+        ids = _stop_together(store, [job for job in own if not job.pause])
+        for job, turn in turns:
+            if cause := pausing.try_to_resume(store, job, on_activity, turn):
+                remarks.append(f"job {job.id} could not be resumed to save its work, since {cause}")
+                logs.append(store.log(job.id), f"the job is stopped while paused, since {cause}")
+            ids += _stop_together(store, [job])
+    return Outcome(sorted(ids), refusals, remarks)
 
 
 def _stop_together(store: Store, own: Sequence[Job]) -> list[int]:

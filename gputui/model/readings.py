@@ -103,6 +103,7 @@ class Process(Record):
     parent_pid: int | None = None
     helpers_cpu_percent: float | None = None  # the CPU use of its descendants, such as data loader workers
     paused_since: str | None = None  # when `gputui pause` paused it
+    restore_failed: bool = False  # it is paused, and the driver could not put its memory back
     core: int | None = field(default=None, metadata=PRIVATE)  # the CPU core on which it last ran
     command: str | None = field(default=None, metadata=PRIVATE)
     started_s: float | None = field(default=None, metadata=PRIVATE)  # the start time, to detect a reused PID

@@ -288,7 +288,9 @@ class Monitor:
         if trees := self._read_pauses():
             devices = [paused.add_to(device, trees, self._sampling.processes.details) for device in devices]
         self._faults.take(devices)
-        devices, notices = self._stored.judge(devices, self._faults.unsaved, reuses_masks=reuses_masks)
+        devices, notices = self._stored.judge(
+            devices, self._faults.unsaved, paused.claims_by_card(trees), reuses_masks=reuses_masks
+        )
         if hidden := hiding_variables(devices, os.environ):
             devices = [judgement.withheld_by(device, hidden.get(device.id)) for device in devices]
         if failure := self._sampling.failure:

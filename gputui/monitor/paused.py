@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 from gputui.base import clock
 from gputui.base.records import replace
-from gputui.model.device import Device
+from gputui.model.device import Claim, Device
 from gputui.model.readings import Process
 from gputui.process import pauses
+from gputui.system import SYSTEM
 
 
 class PausedTree(NamedTuple):
     since: str
     pids: frozenset[int]
     main_pids: dict[str | None, list[int]]  # the processes to show, by card id; None if the tree has no card
+    claim: Claim | None  # keeps the queue off the cards while the tree's memory may be arriving there
+    restore_failed: bool
 
 
 def read() -> list[PausedTree]:
@@ -23,8 +26,17 @@ def read() -> list[PausedTree]:
         living = [pid for pid in pause.living_pids() if pauses.is_writers(pid, file.uid)]
         for card in pause.cards or [None]:
             main_pids[card] = [use.pid for use in pause.uses if use.card == card and use.pid in living] or living[:1]
-        trees.append(PausedTree(clock.timestamp(pause.since_s), frozenset(living), main_pids))
+        claim = None
+        if pauses.may_be_restoring(file):
+            claim = Claim("job", SYSTEM.user_name_of(file.uid), pause.checkpointed_pid, reason=pauses.RESUMING)
+        trees.append(
+            PausedTree(clock.timestamp(pause.since_s), frozenset(living), main_pids, claim, bool(pause.restore_error))
+        )
     return trees
+
+
+def claims_by_card(trees: Sequence[PausedTree]) -> dict[str, Claim]:
+    return {card: tree.claim for tree in trees for card in tree.main_pids if card and tree.claim}
 
 
 def pids_to_show(trees: Sequence[PausedTree]) -> set[int]:
@@ -34,7 +46,7 @@ def pids_to_show(trees: Sequence[PausedTree]) -> set[int]:
 def off_card(trees: Sequence[PausedTree], card_id: str | None, describe: Callable[[int], Process]) -> list[Process]:
     """Return the paused processes that belong to this card, or to no card, as if they had no memory on it."""
     return [
-        replace(describe(pid), memory_bytes=0, paused_since=tree.since)
+        replace(describe(pid), memory_bytes=0, paused_since=tree.since, restore_failed=tree.restore_failed)
         for tree in trees
         for pid in tree.main_pids.get(card_id, ())
     ]

@@ -1,13 +1,13 @@
 """Adds the saved state to each device (hidden, labelled, faulty, held), and computes its health and availability."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
 from gputui.model import judgement, link
-from gputui.model.device import Device
+from gputui.model.device import Claim, Device
 from gputui.model.mask import Mask
 from gputui.model.problem import Code, Problem
 from gputui.monitor import quarantines
@@ -85,12 +85,18 @@ class Stored:
         return self._hard_masked
 
     def judge(
-        self, devices: Sequence[Device], unsaved: Sequence[tuple[str, Fault]] = (), *, reuses_masks: bool = False
+        self,
+        devices: Sequence[Device],
+        unsaved: Sequence[tuple[str, Fault]] = (),
+        restores: Mapping[str, Claim] = {},
+        *,
+        reuses_masks: bool = False,
     ) -> tuple[list[Device], list[str]]:
         """Add stored masks, labels, faults and locks to the devices, and compute their health and availability.
 
-        Return the devices, and a message for each unreadable file. `unsaved` are faults that are not on disk yet. With
-        `reuses_masks`, use the masks from the last call of `hard_masked` instead of reading the files again.
+        Return the devices, and a message for each unreadable file. `unsaved` are faults that are not on disk yet, and
+        `restores` has a claim for each card to which a paused process may be returning. With `reuses_masks`, use the
+        masks from the last call of `hard_masked` instead of reading the files again.
         """
         notices: list[str] = []
         unknowns: list[Problem] = []
@@ -115,7 +121,7 @@ class Stored:
         recorded, errors = self._faults.read(devices, unsaved)
         notices += [f"past faults are unknown: {error}" for error in errors]
         unknowns += [Problem.of("past-unknown", error) for error in errors]
-        held = claims.by_card()
+        held = {id: [claim] for id, claim in restores.items()} | claims.by_card()
         for id, (first, *_) in reservations.by_card(devices).items():
             held.setdefault(id, []).append(first.value.claim)
         judged = []

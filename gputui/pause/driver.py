@@ -10,6 +10,7 @@ from gputui.base import units
 from gputui.base.errors import UnknownError
 from gputui.model.device import Device
 from gputui.pause.progress import Activity, OnActivity
+from gputui.process.pauses import move_deadline_s
 from gputui.process.probe import Probe
 from gputui.sources import cuda_checkpoint
 from gputui.sources.cuda_checkpoint import Call, Returned
@@ -19,7 +20,6 @@ OUT_OF_MEMORY, NOT_INITIALIZED, NOT_READY, NOT_SUPPORTED = 2, 3, 600, 801
 ERROR_NAMES = {OUT_OF_MEMORY: "out of memory", 304: "operating system error", NOT_SUPPORTED: "not supported"}
 LOCK_TIMEOUT_S = 10  # for the work that the process has already given the card
 SHORT_DEADLINE_S = 15
-SLOWEST_BYTES_PER_S = 0.2 * units.GIB  # an H200 moved 1.5 GiB/s into RAM, and 4 GiB/s back
 
 
 class State(IntEnum):
@@ -30,10 +30,6 @@ class CallError(UnknownError):
     def __init__(self, call: str, pid: int, code: int) -> None:
         self.call, self.code, name = call, code, f" ({ERROR_NAMES[code]})" if code in ERROR_NAMES else ""
         super().__init__(f"NVIDIA's driver gave error {code}{name} for cuCheckpointProcess{call} on PID {pid}")
-
-
-def move_deadline_s(size_bytes: int) -> int:
-    return 2 * SHORT_DEADLINE_S + round(size_bytes / SLOWEST_BYTES_PER_S)
 
 
 def ram_bytes(pid: int) -> int:
@@ -47,7 +43,7 @@ class Driver:
 
     def __init__(self, pid: int, cards: Sequence[Device], locks: Sequence[int], on_activity: OnActivity) -> None:
         """Start the child. It inherits the `locks`, so they outlast a call even if this process is killed."""
-        self._pid, self._on_activity = pid, on_activity
+        self._pid, self._on_activity, self._is_moving = pid, on_activity, False
         self._may_initialize = not any(card.hard_masked or card.masked is None for card in cards)
         env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
         self._probe = Probe(cuda_checkpoint.__name__, [Returned], env, (), kept=locks)
@@ -56,15 +52,21 @@ class Driver:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._probe.child.kill()
+        # A move goes on without its caller, so the child stays to hold the locks until the move has ended.
+        if self._is_moving:
+            self._probe.child.close_input()
+        else:
+            self._probe.child.kill()
 
     def _call(self, name: str, activity: Callable[[], Activity], deadline_s: int = SHORT_DEADLINE_S) -> Returned:
         SYSTEM.resume(self._pid)  # one of its threads carries out the call
+        self._is_moving = name in ("Checkpoint", "Restore")
         self._probe.child.send(Call(name, self._pid, 2 * deadline_s, 1000 * LOCK_TIMEOUT_S * (name == "Lock")))
         try:
             returned = self._probe.next_message(self._probe.now(), deadline_s, lambda: self._on_activity(activity()))
         except TimeoutError:
             raise UnknownError(f"NVIDIA's driver did not answer for PID {self._pid} within {deadline_s} s") from None
+        self._is_moving = False
         if not isinstance(returned, Returned):
             raise UnknownError(f"the process that calls NVIDIA's driver died ({self._probe.child.exit_summary})")
         if returned.code:

@@ -18,6 +18,7 @@ from gputui.sources import process_activity
 from gputui.system import SYSTEM
 from gputui.why.progress import DAEMON_CLIENTS
 
+KTHREADD_PID = 2  # the parent of the kernel's own threads
 STOP_TIMEOUT_S = 5
 RECHECK_S = 0.03  # tmux continues the program of a pane as soon as it stops
 HELPER_NAMES = ("gputui-sampler", "gputui-stacks")  # a stopped sampler would make its cards seem to hang
@@ -47,6 +48,8 @@ def require_own(pid: int) -> psutil.Process:
         raise GputuiError(f"there is no process {pid}; `gputui ps` lists the processes on the cards") from None
     if not ProcessId.of(pid).is_alive():
         raise GputuiError(f"PID {pid} has ended")
+    if KTHREADD_PID in process_activity.lineage(pid) and SYSTEM.process_title(KTHREADD_PID) == "kthreadd":
+        raise GputuiError(f"PID {pid} is a thread of the kernel")
     if is_thread:
         raise GputuiError(f"{pid} is a thread of PID {process_activity.thread_group(pid)}; give that PID instead")
     if uid != SYSTEM.user_id():
@@ -102,6 +105,21 @@ def find(target: Target) -> list[ProcessId]:
         except ProcessLookupError:
             pass
     return members
+
+
+def needs_sparing(member: ProcessId, tree_members: Collection[ProcessId]) -> bool:
+    """Return whether stopping the process could make its terminal's shell harm the user's work.
+
+    A shell takes a stopped child for one that has ended, and runs its next command. And a background program, which
+    would outlive a logout, gets SIGHUP then if any of its processes is stopped.
+    """
+    if not (own := process_activity.job_control(member.pid)):
+        return False
+    parent = process_activity.job_control(own.parent_pid)
+    is_shells_child = all(one.pid != own.parent_pid for one in tree_members) and not (
+        parent and parent.group == own.group
+    )
+    return is_shells_child or not (own.is_in_foreground or own.ignores_hang_up)
 
 
 def stop(members: Collection[ProcessId]) -> list[ProcessId]:

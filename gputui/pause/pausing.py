@@ -31,16 +31,19 @@ def _new_record(target: Target, found: list[ProcessId], cards: list[Device]) -> 
     claimed = {card.id: claim for card in cards for claim in card.claims if own_pid and claim.pid == own_pid}
     share_bytes = next((claim.memory_bytes for claim in claimed.values()), None)
     is_exclusive = bool(claimed) and target.has_exclusive_claims and not share_bytes
-    # A job that is paused now has no claim, but has shared the card with these processes before.
-    neighbors = {claim.pid for card in cards for claim in card.claims}
-    neighbors |= {file.value.supervisor.pid for file in pauses.of_all_users() if file.value.supervisor}
+    uses = freeing.uses_of({member.pid for member in found}, cards)
+    own_cards = (card for card in cards if card.id in claimed or any(use.card == card.id for use in uses))
+    neighbors = {claim.pid for card in own_cards for claim in card.claims if claim.reason != pauses.RESUMING}
+    # A neighbor that is paused now has no claim, but its own record says that it shared a card with these processes.
+    others = (file.value for file in pauses.of_all_users())
+    neighbors |= {other.supervisor.pid for other in others if other.supervisor and own_pid in other.neighbors}
     return Pause(
         shared_files.new_name(),
         time.time(),
         time.monotonic(),
         pauses.namespace(),
         tuple(found),
-        uses=freeing.uses_of({member.pid for member in found}, cards),
+        uses=uses,
         supervisor=target.supervisor,
         job=target.job,
         holding=Holding(tuple(claimed), is_exclusive, share_bytes),
@@ -85,7 +88,7 @@ class _Pauser:
             handled.update(new)
             self._save(self._record._replace(members=tuple(dict.fromkeys((*self._record.members, *new)))))
             stoppable = [one for one in new if one.pid not in spared]
-            stoppable = [one for one in stoppable if not (spares_terminal and process_activity.has_terminal(one.pid))]
+            stoppable = [one for one in stoppable if not (spares_terminal and members.needs_sparing(one, handled))]
             if (running := members.stop(stoppable)) and must_stop:
                 cause = "does not stop: it is stuck in the kernel, or its parent, such as tmux, continues it"
                 raise RefusedError(self._target, f"{members.title_of(running[0])} {cause}")
@@ -114,7 +117,7 @@ class _Pauser:
                 if not (obstacle := self._memory_obstacle(uses) if uses else freeing.UNLISTED):
                     self._require_ram(uses)
                     self._save(self._record._replace(uses=uses))
-                    calls.checkpoint(recovery.moved_bytes(self._record))
+                    calls.checkpoint(self._record.moved_bytes)
                     return None
             except CallError as error:
                 if error.code == driver.NOT_READY:
@@ -162,11 +165,12 @@ class _Pauser:
     def finish(self, obstacle: str | None = None) -> Pause:
         """Stop what still runs, find out whether the cards are free, and hand them back to the queue if they are."""
         if self._record.checkpointed:
-            # A shell takes a stopped program for one that has ended, and runs its next command. It also kills stopped
-            # programs at logout. So those in a terminal only wait in their next CUDA call.
             with suppress(RefusedError):
                 self._stop(spares_terminal=True, must_stop=False)
         obstacle, record = obstacle or self._remaining_use(), self._record
+        is_busy = not all(SYSTEM.is_paused(pid) for pid in record.living_pids() if pid != record.checkpointed_pid)
+        if not obstacle and record.holding.cards and is_busy:
+            obstacle = "some of its processes keep running, and could start new work there"
         if not obstacle and record.holding.cards and not (record.supervisor and record.supervisor.is_alive()):
             obstacle = "its supervisor has died, so nothing can release its claim"
         pids = {use.pid for use in record.uses} or record.living_pids()

@@ -10,10 +10,6 @@ from gputui.process import pauses
 from gputui.process.pauses import Pause
 
 
-def moved_bytes(pause: Pause) -> int:
-    return sum(use.memory_bytes or 0 for use in pause.uses) if pause.checkpointed else 0
-
-
 def let_run(pause: Pause) -> None:
     """Continue the processes, whose GPU memory must be in place, and delete their record."""
     members.resume(pause.members)
@@ -25,7 +21,7 @@ def let_run_unless_in_ram(pause: Pause, cards: Sequence[Device], lock: int, on_a
     """Let the processes run and return True, or return False if their GPU memory is in RAM."""
     if pid := pause.checkpointed_pid:
         with Driver(pid, cards, [lock], on_activity) as driver:
-            if (state := driver.state(moved_bytes(pause))) in (State.CHECKPOINTED, State.FAILED):
+            if (state := driver.state(pause.moved_bytes)) in (State.CHECKPOINTED, State.FAILED):
                 return False
             if state is State.LOCKED:
                 driver.unlock()

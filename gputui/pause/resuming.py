@@ -33,6 +33,7 @@ class Turn(NamedTuple):
     is_wanted: Callable[[], bool] = lambda: True  # the resume is called off once this returns False
     key: str = ""  # identifies its queue entry
     job: int | None = None
+    only_to_save: bool = False  # the processes will be asked to end as soon as they run
 
 
 class NoRoomError(GputuiError):
@@ -47,8 +48,8 @@ def _restore(title: str, pause: Pause, cards: Sequence[Device], locks: Sequence[
     if pid := pause.checkpointed_pid:
         with Driver(pid, cards, locks, on_activity) as calls:
             try:
-                if (state := calls.state(recovery.moved_bytes(pause))) in (State.CHECKPOINTED, State.FAILED):
-                    calls.restore(recovery.moved_bytes(pause))
+                if (state := calls.state(pause.moved_bytes)) in (State.CHECKPOINTED, State.FAILED):
+                    calls.restore(pause.moved_bytes)
                 if state is not State.RUNNING:
                     calls.unlock()
             except UnknownError as error:
@@ -62,9 +63,9 @@ def _record_failure(title: str, pause: Pause, error: CallError) -> None:
     if not (pause.checkpointed and pause.checkpointed_pid):
         recovery.let_run(pause)
         raise GputuiError(f"the GPU process of {title} ended during its restore", FAULT_FOUND)
-    taken = ", so another program must have taken it at that moment" if error.code == driver.OUT_OF_MEMORY else ""
+    taken = ", so another program must have taken the room at that moment" if error.code == driver.OUT_OF_MEMORY else ""
     cause = pause.restore_error or f"{error}{taken}"
-    if not process_activity.has_terminal(pause.checkpointed.pid):
+    if not members.needs_sparing(pause.checkpointed, pause.members):
         members.stop([pause.checkpointed])
     supervision.notify(pauses.save(pause._replace(step=Step.PAUSED, restore_error=cause)))
     raise GputuiError(
@@ -74,13 +75,15 @@ def _record_failure(title: str, pause: Pause, error: CallError) -> None:
     )
 
 
-def _resume_on(taken: TakenCards, title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity) -> None:
+def _resume_on(
+    taken: TakenCards, title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, turn: Turn
+) -> None:
     """Resume on the claimed cards. Raise AllBusyError if new readings show that they have no room after all."""
     try:
         with machine_lock.held(on_activity) as lock:
             if current := pauses.latest(pause):
                 snapshot = monitor.read_fresh()
-                room.require(current, snapshot, is_final=True)
+                room.require(current, snapshot, only_to_save=turn.only_to_save, is_final=True)
                 _restore(title, current, snapshot.cards, [lock, *taken.locks, *taken.claim_files], on_activity)
                 supervision.wait_for_claims(current, are_held=True)
     finally:
@@ -108,10 +111,12 @@ def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, 
             if current != checked and _resume_without_cards(checked := current, monitor, on_activity):
                 return
             monitor.wait_for_readings(only=current.cards)
-            request = CardRequest(room.Claimer(current), turn.since_s, turn.key, turn.job)
+            request = CardRequest(
+                room.Claimer(current, only_to_save=turn.only_to_save), turn.since_s, turn.key, turn.job
+            )
             if granted := waiter.take(monitor.read_again, [request]):
                 try:
-                    _resume_on(granted[1], title, current, monitor, on_activity)
+                    _resume_on(granted[1], title, current, monitor, on_activity, turn)
                     return
                 except AllBusyError as error:
                     cause = str(error)
@@ -124,6 +129,8 @@ def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, 
                 time.sleep(RETRY_S)
             else:
                 waiter.pause(RETRY_S)
+    if not (pause.checkpointed or pause.members[0]).is_alive():
+        raise GputuiError(f"{title} has ended while it was paused", FAULT_FOUND)
 
 
 def continue_unrecorded(target: Target, monitor: Monitor, on_activity: OnActivity) -> bool:

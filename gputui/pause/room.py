@@ -1,7 +1,6 @@
 """Decides whether paused processes can go back to their cards, and claims the cards for that."""
 
 import os
-import time
 from collections.abc import Collection, Mapping, Sequence
 
 from gputui.base import units
@@ -13,13 +12,11 @@ from gputui.masking.plan import Choice
 from gputui.model.availability import compute_processes, describe_holder, describe_reservation
 from gputui.model.device import Claim, Device
 from gputui.model.snapshot import Snapshot
-from gputui.pause import driver, freeing, recovery
+from gputui.pause import freeing
 from gputui.process import pauses
-from gputui.process.pauses import Pause, Step
+from gputui.process.pauses import RESUMING, Pause
 from gputui.store import claims
 from gputui.system import SYSTEM
-
-RESUMING = "resuming"  # the `reason` of the claim that a resume holds while it works
 
 
 def missing_bytes(pause: Pause, card: Device) -> int:
@@ -35,7 +32,7 @@ def _rivals(pause: Pause, card: Device) -> list[Claim]:
     found = [c for c in card.claims if c.kind != "reservation" and c.pid not in known and c.reason != RESUMING]
     if share_bytes := pause.holding.share_bytes:
         others = [claim for claim in card.claims if claim.reason != RESUMING and not _is_own(pause, claim)]
-        if picking.declared_bytes(others) + share_bytes > picking.usable_bytes(card):
+        if picking.declared_bytes(others) + max(share_bytes, missing_bytes(pause, card)) > picking.usable_bytes(card):
             return others
         return [claim for claim in found if not claim.memory_bytes]
     return found
@@ -43,6 +40,10 @@ def _rivals(pause: Pause, card: Device) -> list[Claim]:
 
 def _is_own(pause: Pause, claim: Claim) -> bool:
     return pause.supervisor is not None and claim.pid == pause.supervisor.pid
+
+
+def _describe_holders(held: Sequence[Claim]) -> str:
+    return f"is held by {join_and(dict.fromkeys(map(describe_holder, held)))}"
 
 
 def _occupants(card: Device) -> str:
@@ -72,22 +73,22 @@ def _memory_obstacle(pause: Pause, card: Device, arriving_bytes: int) -> Obstacl
     return None
 
 
-def obstacle(pause: Pause, card: Device, arriving_bytes: int = 0) -> Obstacle | None:
-    """Return why the processes cannot go back to the card now. `arriving_bytes` are on their way to the card."""
+def obstacle(pause: Pause, card: Device, arriving_bytes: int = 0, *, only_to_save: bool = False) -> Obstacle | None:
+    """Return why the processes cannot go back to the card now. `arriving_bytes` are on their way to the card.
+
+    Processes that return `only_to_save` their work, for a few seconds, may join a job that has its memory already.
+    """
     if card.reservation and card.reservation.user != SYSTEM.user_name():
         return Obstacle(f"is {describe_reservation(card.reservation)}", False)
-    if rivals := _rivals(pause, card):
-        return Obstacle(f"is held by {join_and(map(describe_holder, rivals))}", True, is_from_queue=True)
+    if (rivals := _rivals(pause, card)) and not (only_to_save and compute_processes(card)):
+        return Obstacle(_describe_holders(rivals), True, is_from_queue=True)
     return _memory_obstacle(pause, card, arriving_bytes)
 
 
 def _arriving_bytes(pause: Pause, card: Device) -> int:
     """Return the memory of restores that the driver may still be carrying out for a resume that was killed."""
-    others = (file for file in pauses.of_all_users() if file.value.step is Step.RESTORING)
-    recent = (
-        f.value for f in others if time.time() - f.changed_s < driver.move_deadline_s(recovery.moved_bytes(f.value))
-    )
-    return sum(missing_bytes(other, card) for other in recent if other.name != pause.name)
+    others = (file.value for file in pauses.of_all_users() if pauses.may_be_restoring(file))
+    return sum(missing_bytes(other, card) for other in others if other.name != pause.name)
 
 
 def _refusal(cards: Sequence[Device], obstacles: Mapping[str, Obstacle]) -> AllBusyError:
@@ -95,10 +96,14 @@ def _refusal(cards: Sequence[Device], obstacles: Mapping[str, Obstacle]) -> AllB
     message = "; ".join(f"GPU {card.index} {obstacles[card.id].text}" for card in cards if card.id in obstacles)
     keeps = all(one.is_from_queue or (one.is_temporary and len(cards) == 1) for one in obstacles.values())
     waits_for = f"room on GPU {join_and(str(card.index) for card in cards)}"
+    if any(card.reservation and card.id in obstacles for card in cards):
+        waits_for += ", behind a reservation"
     return AllBusyError(message, waits_for, [card.id for card in cards] if keeps else ())
 
 
-def require(pause: Pause, snapshot: Snapshot, kept: Collection[str] = (), *, is_final: bool = False) -> list[Device]:
+def require(
+    pause: Pause, snapshot: Snapshot, kept: Collection[str] = (), *, only_to_save: bool = False, is_final: bool = False
+) -> list[Device]:
     """Return the cards that the processes need, or raise AllBusyError unless all of them have room.
 
     The final check, under the machine's pause lock, also counts the restores that may still be under way.
@@ -108,7 +113,7 @@ def require(pause: Pause, snapshot: Snapshot, kept: Collection[str] = (), *, is_
         raise AllBusyError(f"the card at {min(missing)} is missing", "a missing card")
     obstacles = {}
     for card in cards:
-        found = obstacle(pause, card, _arriving_bytes(pause, card) if is_final else 0)
+        found = obstacle(pause, card, _arriving_bytes(pause, card) if is_final else 0, only_to_save=only_to_save)
         if found := found or (KEPT_FOR_EARLIER_JOB if card.id in kept else None):
             obstacles[card.id] = found
     if obstacles:
@@ -119,20 +124,22 @@ def require(pause: Pause, snapshot: Snapshot, kept: Collection[str] = (), *, is_
 class Claimer:
     """Claims the cards of paused processes when the queue gives them their turn."""
 
-    def __init__(self, pause: Pause) -> None:
-        self._pause = pause
+    def __init__(self, pause: Pause, *, only_to_save: bool) -> None:
+        self._pause, self._only_to_save = pause, only_to_save
 
     def take(self, snapshot: Snapshot, queue: QueueState, job: int | None) -> TakenCards:
         pause, locks = self._pause, list[int]()
-        cards = require(pause, snapshot, queue.kept)
+        cards = require(pause, snapshot, () if self._only_to_save else queue.kept, only_to_save=self._only_to_save)
         for card in cards:
             is_exclusive = pause.holding.is_exclusive and card.id in pause.holding.cards
             if (lock := claiming.try_lock(card, shared=not is_exclusive)) is not None:
                 locks.append(lock)
+            elif self._only_to_save and compute_processes(card):
+                continue
             # The lock may be with the job itself, or with a neighbor that the processes can share the card with.
-            elif not any(_is_own(pause, c) or not (is_exclusive or c.kind == "reservation") for c in card.claims):
+            elif not any(_is_own(pause, c) or (c.pid in pause.neighbors and not is_exclusive) for c in card.claims):
                 claiming.release(locks)
-                held = f"is held by {join_and(map(describe_holder, card.claims))}" if card.claims else None
+                held = _describe_holders(card.claims) if card.claims else None
                 raise _refusal(cards, {card.id: Obstacle(held or claiming.describe_lock_holder(card), True, True)})
         claim = Claim("job", SYSTEM.user_label(), os.getpid(), job, reason=RESUMING)
         files = [file for card in cards if (file := claims.publish(card.id, claim)) is not None]

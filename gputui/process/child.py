@@ -116,6 +116,10 @@ class Child:
                 data = wire.pack(message)
                 self._unsent = data[SYSTEM.write_what_fits(pipe, data) :]
 
+    def close_input(self) -> None:
+        """Close the child's stdin, so that the child exits once it has handled the messages that were sent."""
+        self._input.close()
+
     def kill(self) -> None:
         if self.status is None:
             SYSTEM.kill_session(self.pid)

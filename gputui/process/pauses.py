@@ -18,6 +18,8 @@ from gputui.system import SYSTEM
 
 FOLDER = "pauses"
 MAX_MEMBERS = 1000  # this keeps a record under shared_files.MAX_FILE_BYTES
+MIN_MOVE_DEADLINE_S, SLOWEST_BYTES_PER_S = 30, 0.2 * 2**30  # an H200 moved 1.5 GiB/s into RAM, and 4 GiB/s back
+RESUMING = "resuming"  # the `reason` of the claim that a resume holds while it works
 MAX_CLOCK_ERROR_S = 100 * 365 * 86400
 
 
@@ -70,8 +72,22 @@ class Pause(NamedTuple):
     def checkpointed_pid(self) -> int | None:
         return self.checkpointed.pid if self.checkpointed and self.checkpointed.is_alive() else None
 
+    @property
+    def moved_bytes(self) -> int:
+        return sum(use.memory_bytes or 0 for use in self.uses) if self.checkpointed else 0
+
     def living_pids(self) -> list[int]:
         return [member.pid for member in self.members if member.is_alive()]
+
+
+def move_deadline_s(size_bytes: int) -> int:
+    return MIN_MOVE_DEADLINE_S + round(size_bytes / SLOWEST_BYTES_PER_S)
+
+
+def may_be_restoring(file: SharedFile[Pause]) -> bool:
+    """Return whether the driver may be moving the memory back now. It goes on even if the resume has been killed."""
+    pause, age_s = file.value, time.time() - file.changed_s
+    return pause.step is Step.RESTORING and bool(pause.checkpointed) and age_s < move_deadline_s(pause.moved_bytes)
 
 
 def namespace() -> str:

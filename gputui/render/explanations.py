@@ -49,7 +49,7 @@ def explanation_lines(explanations: Sequence[Explanation], width: int) -> list[L
     lines: list[Line] = []
     was_brief = True
     for one in explanations:
-        is_brief = one.cause == "idle" and len(explanations) > 1
+        is_brief = one.cause == "idle" and len(explanations) > 1 and not one.notes
         lines += [[]] if lines and not (is_brief and was_brief) else []
         cause = report.describe_cause(one), f"{card_text.cause_style(one.cause)} bold"
         lines.append([(f"GPU {one.index} {card_text.short_name(one.name, 30)}", "bold"), (": ", "muted"), cause])

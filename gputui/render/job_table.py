@@ -51,7 +51,7 @@ def describe_pause(pause: RunningPause) -> str:
     if pause.restore_error:
         return f"its GPU state is lost: {pause.restore_error}"
     if not pause.is_complete:
-        return "is being paused or resumed; if that was interrupted, pause or resume it again"
+        return "holds its card while it is being paused or resumed; if that was interrupted, run the command again"
     ram = f"holds {units.size(pause.ram_bytes or 0)} of RAM"
     return f"{ram}, and its card: {pause.obstacle}" if pause.obstacle else f"{ram}, and no card"
 
@@ -186,8 +186,8 @@ def totals(jobs: Sequence[Job], stored: Totals | None = None) -> Line:
     If `stored` is given, it has the totals of all jobs, and `jobs` need only include the running ones.
     """
     counts, card_s, _ = stored or _totals_of(jobs)
-    paused_count = sum(job.pause is not None for job in jobs)
-    counts = {**counts, "running": counts.get("running", 0) - paused_count, "paused": paused_count}
+    paused = Counter(job.kind for job in jobs if job.pause or (job.paused and len(jobs) == sum(counts.values())))
+    counts = {**(Counter(counts) - paused), "paused": paused.total()}
     parts = ([(f"{counts[kind]:,} {kind}", style)] for kind, style in KIND_STYLES.items() if counts.get(kind))
     card_s += sum(running_s(job) * len(job.latest.devices) for job in jobs)
     title = f"{count(sum(counts.values()), 'job')}: "

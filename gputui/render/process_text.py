@@ -30,6 +30,8 @@ def idle_time(process: Process) -> str:
 def paused_time(process: Process, now_s: float) -> str:
     """Return text such as "paused 5m" for a process that `gputui pause` has paused, or else an empty string."""
     with suppress(ValueError, OverflowError):  # another host may send anything
+        if process.restore_failed:
+            return "restore failed"
         if process.paused_since:
             return f"paused {units.coarse_duration(max(0, now_s - clock.epoch_s(process.paused_since)))}"
     return ""

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from gputui.model.inspection import Counters, Waits
 from gputui.sources import sysfs
@@ -33,8 +34,19 @@ def lineage(pid: int) -> Iterator[int]:
             return
 
 
-def has_terminal(pid: int) -> bool:
-    return _stat(f"/proc/{pid}")[1][4:5] not in ([], ["0"])
+class JobControl(NamedTuple):
+    parent_pid: int
+    group: int
+    is_in_foreground: bool
+    ignores_hang_up: bool
+
+
+def job_control(pid: int) -> JobControl | None:
+    """Return the process's place in its terminal's job control, or None if it has no terminal."""
+    fields = _stat(f"/proc/{pid}")[1]
+    if not fields or fields[4] == "0":
+        return None
+    return JobControl(int(fields[1]), int(fields[2]), fields[2] == fields[5], bool(int(fields[30]) & 1))
 
 
 def has_thread(pid: int, name_prefix: str) -> bool:

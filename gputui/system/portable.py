@@ -322,9 +322,6 @@ class System:
         except psutil.Error:
             return False
 
-    def group_of(self, pid: int) -> int | None:
-        return None
-
     def session_of(self, pid: int) -> int | None:
         return None
 

@@ -179,11 +179,6 @@ class Posix(System):
             return False
         return True
 
-    def group_of(self, pid: int) -> int | None:
-        with suppress(OSError):
-            return os.getpgid(pid)
-        return None
-
     def session_of(self, pid: int) -> int | None:
         with suppress(OSError):
             return os.getsid(pid)

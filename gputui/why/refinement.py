@@ -133,7 +133,9 @@ def with_pauses(explanation: Explanation, card: Device, pids: Collection[int] | 
     """Return the explanation with notes on the card's paused processes, and on a pause that would free its memory."""
     paused = [one for one in (*card.processes, *card.paused_processes) if one.paused_since]
     notes = [
-        Note(f"{one.title} is paused. Its owner can resume it with:", f"gputui resume {one.pid}")
+        Note(f"{one.title} is paused, and has lost its GPU state in a failed restore.")
+        if one.restore_failed
+        else Note(f"{one.title} is paused. Its owner can resume it with:", f"gputui resume --wait {one.pid}")
         for one in paused[:MAX_DESCRIBED]
     ]
     holders = (one for one in compute_processes(card) if pids is None or one.pid in pids)
@@ -141,5 +143,5 @@ def with_pauses(explanation: Explanation, card: Device, pids: Collection[int] | 
     if holder and explanation.cause == "idle-holder" and (command := pause_command(card, holder)):
         notes.append(Note(f"The owner of PID {holder.pid} can free its GPU memory without ending it:", command))
     if holder and holder.paused_since and explanation.cause == "idle-holder":
-        explanation = replace(explanation, advice="The process was paused, but its memory could not be freed.")
+        explanation = replace(explanation, advice="Resume the process, or end it. Its pause could not free its memory.")
     return replace(explanation, notes=(*explanation.notes, *notes))

@@ -107,11 +107,12 @@ def test_a_restore_that_outlives_its_resume_still_counts(here):
         for program in (first, second):
             stack.enter_context(started(program))
             gputui("pause", program.pid)
-        write(first.own_folder / "move_ms", 4000)
+        write(first.own_folder / "move_ms", 8000)
         with running("resume", first.pid):
             both = eventually(lambda: len(found := processes_named("gputui-pause")) == 2 and found)
         min(both, key=lambda process: process.pid).kill()  # the caller; the other stands for the target's thread
         assert "being restored" in gputui("resume", second.pid, status=1).stderr
+        assert "held" in gputui("run", "--count", 1, "--", "true", status=125).stderr
         gputui("resume", first.pid)
         first.wait_for_work()
 
@@ -126,7 +127,11 @@ def test_a_failed_restore_is_reported_as_a_loss(here):
         write(f"/sys/rig/{NVIDIA}/procs/{os.getpid()}", 100 * MIB)
         assert resume.wait(60) == 1 and "GPU state is lost" in (message := resume.stderr.read())
     assert "error 2 (out of memory)" in message and train.is_lost and train.is_stopped
-    assert "restore failed" in gputui("jobs").stdout and "could not be restored" in log(id)
+    assert (
+        "restore failed" in gputui("jobs").stdout
+        and listed()[train.pid]["restore_failed"]
+        and "could not be restored" in log(id)
+    )
     os.unlink(f"/sys/rig/{NVIDIA}/procs/{os.getpid()}")
     eventually(lambda: availability() == "free")
     assert "error 2 (out of memory)" in gputui("jobs", "resume", id, status=1).stderr
@@ -206,6 +211,7 @@ def test_only_the_owner_pauses_but_everyone_sees(here):
     train.wait_for_work()
     assert "belongs to daemon" in other("pause", train.pid, status=2).stderr
     assert "sudo -u daemon" in gputui("pause", train.pid, status=2).stderr
+    assert "jobs pause 1" in owner("pause", 1, status=2).stderr
     assert "no process" in owner("pause", 2**22 + 1, status=2).stderr
     assert "belongs to job 1" in owner("pause", train.pid).stderr
     (seen,) = other.json("ps")["processes"]
@@ -331,11 +337,22 @@ def test_a_stopped_job_saves_its_work_only_if_there_is_room(here):
         gputui("jobs", "pause", submit(program))
     submit(third)
     processes = tree_of(first.pid)
-    assert "could not be resumed to save its work, since GPU 0 is held by job 3" in gputui("jobs", "stop", 1).stderr
+    assert "could not be resumed to save its work, since GPU 0 has 48 MiB free" in gputui("jobs", "stop", 1).stderr
     assert not first.has_saved and not first.is_lost and all(map(is_gone, processes))
+    gputui("run", "--detach", "--wait", "--", *until_exists("never"))
     gputui("jobs", "stop", "2,3")
-    assert second.has_saved and third.has_saved and [one["outcome"] for one in jobs()] == ["stopped"] * 3
+    gputui("jobs", "stop", 4)
+    assert second.has_saved and third.has_saved and [one["outcome"] for one in jobs()] == ["stopped"] * 4
     assert not listed() and not os.listdir("/run/lock/gputui/claims")
+
+
+@ONE
+def test_a_stopped_job_saves_its_work_beside_a_newer_job(here):
+    gputui("jobs", "pause", submit(old := Program("old", 40)))
+    submit(new := Program("new", 40))
+    gputui("jobs", "stop", 1)
+    assert old.has_saved
+    new.wait_for_work()
 
 
 @ONE
@@ -354,15 +371,62 @@ def test_a_foreground_run_gives_up_its_card_and_stops_its_clock(here):
 
 @ONE
 def test_a_program_in_a_terminal_is_not_stopped_under_its_shell(here):
-    train, tmux = Program("train", 80), ["tmux", "-S", "socket"]
+    train, tmux = Program("train", 80, "worker"), ["tmux", "-S", "socket"]
     subprocess.run([*tmux, "new-session", "-d", "bash --norc"], check=True)
     subprocess.run([*tmux, "send-keys", f"{' '.join(train.command)}; touch next", "Enter"], check=True)
     train.wait_for_work()
-    assert "runs in a terminal" in gputui("pause", train.pid).stderr
+    assert f"PID {train.pid} cannot be stopped safely" in gputui("pause", train.pid).stderr
+    assert stopped(tree_of(train.pid)) == [False, True]
     assert train.is_in_ram and listed()[train.pid]["paused"] and not os.path.exists("next")
     gputui("resume", train.pid)
     train.wait_for_work()
     assert not os.path.exists("next")
+
+
+@ONE
+def test_a_disowned_program_survives_a_logout_while_it_is_paused(here):
+    train, tmux = Program("train", 80, "worker"), ["tmux", "-S", "socket"]
+    subprocess.run([*tmux, "new-session", "-d", "bash --norc"], check=True)
+    subprocess.run([*tmux, "send-keys", f"{' '.join(train.command)} & disown", "Enter"], check=True)
+    train.wait_for_work()
+    shell = psutil.Process(train.pid).parent()
+    gputui("pause", train.pid)
+    subprocess.run([*tmux, "send-keys", "exit", "Enter"], check=True)
+    eventually(lambda: is_gone(shell))
+    gputui("resume", train.pid)
+    train.wait_for_work()
+
+
+@ONE
+def test_a_job_that_was_paused_earlier_is_no_neighbor(here):
+    gputui("jobs", "pause", submit(alone := Program("alone", 40)))
+    gputui("jobs", "pause", submit(sharing := Program("sharing", 40), "--memory", "50MiB", "--wait"))
+    gputui("resume", alone.pid)
+    assert "held by job 1" in gputui("resume", sharing.pid, status=1).stderr
+
+
+@ONE
+def test_a_process_that_outlives_its_job_can_be_resumed(here):
+    train = Program("train", 80)
+    gputui("run", "--detach", "-g", 0, "--", "sh", "-c", f"{' '.join(train.command)}; echo done")
+    train.wait_for_work()
+    gputui("jobs", "pause", 1)
+    psutil.Process(train.pid).parent().kill()
+    gputui("jobs", "wait", status=1)
+    assert "no longer has a claim" in eventually(
+        lambda: not processes_named("gputui-job") and gputui("resume", train.pid).stderr
+    )
+    train.wait_for_work()
+
+
+@ONE
+def test_a_waiting_resume_says_that_the_program_has_ended(here):
+    with started(train := Program("train", 80)):
+        gputui("pause", train.pid)
+        with started(Program("other", 80)), running("resume", "--wait", train.pid) as waiting:
+            waiting.stderr.readline()
+            os.kill(train.pid, signal.SIGKILL)
+            assert waiting.wait(60) == 1 and "has ended" in waiting.stderr.read()
 
 
 @ONE
@@ -386,7 +450,7 @@ def test_why_suggests_a_pause_for_an_idle_holder(here):
         write(f"/sys/rig/{NVIDIA}/procs/{sleep.pid}", 64 * MIB)
         assert f"gputui pause {sleep.pid}" in gputui("why", "--duration", 1).stdout
         gputui("pause", sleep.pid)
-        assert f"gputui resume {sleep.pid}" in (text := gputui("why", "--duration", 1).stdout)
+        assert f"gputui resume --wait {sleep.pid}" in (text := gputui("why", "--duration", 1).stdout)
         assert "gputui pause" not in text
 
 

@@ -146,7 +146,7 @@ def test_only_claims_from_before_the_pause_may_stay():
     claimed = replace(gpu(), claims=(Claim("job", pid=9, job=2),))
     assert not has_room(claimed) and has_room(claimed, record(neighbors=(9,)))
     assert has_room(
-        replace(gpu(), claims=(Claim("job", pid=SUPERVISOR.pid), Claim("job", pid=8, reason=room.RESUMING)))
+        replace(gpu(), claims=(Claim("job", pid=SUPERVISOR.pid), Claim("job", pid=8, reason=pauses.RESUMING)))
     )
     assert has_room(replace(gpu(), claims=(Claim("reservation", SYSTEM.user_name(), until="2030-01-01T00:00"),)))
 
