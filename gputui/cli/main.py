@@ -86,6 +86,8 @@ def _reads_cards(words: list[str]) -> bool:
 
     A wrong guess only makes start-up slower.
     """
+    if words[:2] in (["jobs", "pause"], ["jobs", "resume"]):
+        return True
     asks_hosts = "--host" in words and "--" not in words and not words[0].startswith("-")
     return not (asks_hosts or NO_CARD_WORDS.intersection(words))
 

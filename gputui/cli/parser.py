@@ -83,7 +83,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         build("").parse_args(["--help"])
     words = [words[1], "--help"] if words[:1] == ["help"] else words
     if words and not words[0].startswith("-") and words[0] not in COMMANDS:
-        build("").error(f"{words[0][:40]!r}: {describe_unknown(words[0], list(COMMANDS), 'command')}")
+        meant = "resume" if words[0] == "unpause" else words[0]
+        build("").error(f"{words[0][:40]!r}: {describe_unknown(meant, list(COMMANDS), 'command')}")
     if words[:1] in (["-g"], ["--gpus"]):
         build("").error("-g goes after a command, as in `gputui list -g 0`; in the dashboard, / filters the cards")
     plain = [word for word in words[1:] if not word.startswith("-")] if words[:1] == ["jobs"] else []

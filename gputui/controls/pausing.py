@@ -54,7 +54,7 @@ class PauseControl:
     def _monitor(self) -> Monitor:
         if not SYSTEM.can_pause:
             raise GputuiError("pausing a running program needs Linux")
-        return Monitor(self._settings, thorough=True)
+        return Monitor(self._settings)
 
     @property
     def status(self) -> int:

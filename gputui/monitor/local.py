@@ -193,11 +193,19 @@ class Monitor:
 
     def read_fresh(self) -> Snapshot:
         """Return a snapshot in which each card was either read after this call began, or is marked as stale."""
-        for _ in range(2):  # the first answer may be to an earlier request
-            self.read_again()
-            while self._sampling.awaits_answers() and not self._closed:
-                self._receive(DEADLINE_CHECK_S)
+        self._receive(0, reads=False)
+        rows = self._sampling.rows.values()
+        may_be_old, began_at = any(row.asked_at for row in rows), time.monotonic()  # an earlier request is still open
+        self._read_and_wait()
+        if may_be_old or any(row.read_at and row.read_at < began_at for row in rows):
+            self._sampling.become_thorough()  # otherwise an idle card may not be read, so that it can sleep
+            self._read_and_wait()
         return self.snapshot()
+
+    def _read_and_wait(self) -> None:
+        self.read_again()
+        while self._sampling.awaits_answers() and not self._closed:
+            self._receive(DEADLINE_CHECK_S)
 
     def snapshots(self, *, eager: bool = False) -> Iterator[Snapshot]:
         """Yield a snapshot every interval until the monitor is closed.

@@ -125,6 +125,9 @@ class Sampling:
     def _sampler_for(self, row: CardState) -> RestartingSampler:
         return self._sandboxed if self._sandboxed and row.shares_nvml else self._main
 
+    def become_thorough(self) -> None:
+        self._ask = partial(self._ask, thorough=True)
+
     def _readable(self) -> Iterator[CardState]:
         """Yield the cards that may be read now.
 

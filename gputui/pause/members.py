@@ -131,7 +131,8 @@ def stop(members: Collection[ProcessId]) -> list[ProcessId]:
     for member in (signalled := running()):
         with suppress(OSError):
             SYSTEM.suspend(member.pid)
-    if signalled and daemon.wait_until(lambda: not running(), STOP_TIMEOUT_S, poll_s=0.002):
+    daemon.wait_until(lambda: not running(), STOP_TIMEOUT_S, poll_s=0.002)
+    if any(process_activity.job_control(member.pid) for member in signalled):
         time.sleep(RECHECK_S)
     return running()
 

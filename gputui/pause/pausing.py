@@ -82,8 +82,9 @@ class _Pauser:
     def _stop(self, spared: Collection[int] = (), *, spares_terminal: bool = False, must_stop: bool = True) -> None:
         """Stop the processes, including those that they start meanwhile. Each is recorded before it is stopped."""
         handled: set[ProcessId] = set()
-        for _ in range(MAX_STOP_ROUNDS):
-            if not (new := [member for member in members.find(self._target) if member not in handled]):
+        for round in range(MAX_STOP_ROUNDS):
+            found = members.find(self._target) if round else self._record.members
+            if not (new := [member for member in found if member not in handled]):
                 return
             handled.update(new)
             self._save(self._record._replace(members=tuple(dict.fromkeys((*self._record.members, *new)))))
@@ -93,7 +94,7 @@ class _Pauser:
                 cause = "does not stop: it is stuck in the kernel, or its parent, such as tmux, continues it"
                 raise RefusedError(self._target, f"{members.title_of(running[0])} {cause}")
             supervision.notify(self._record)
-            if not stoppable:
+            if round and not stoppable:
                 return
         if must_stop:
             raise RefusedError(self._target, "it keeps starting new processes")
