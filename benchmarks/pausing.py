@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 PAUSE_COUNT, REPEATS, BALLAST_GIB = 10, 3, 4
+LONG_PAUSE_S = 6  # a thread of JAX asks about the card every 5 s
 ENVIRONMENT = {
     "PYTHONPATH": os.pathsep.join(sys.path),
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # PyTorch's deterministic mode needs this
@@ -81,8 +82,9 @@ def report(text, is_right):
 def identical():
     def is_identical(name):
         plain, paused = Program(name, flags=(), is_slow=False), Program(name, flags=()).ready()
-        for _ in range(PAUSE_COUNT):
+        for number in range(PAUSE_COUNT):
             timed("jobs", "pause", paused.id)
+            time.sleep(LONG_PAUSE_S * (number == 0))
             timed("jobs", "resume", paused.id)
             time.sleep(0.2)
         return report(f"{name} after {PAUSE_COUNT} pauses, against a run without", plain.result() == paused.result())

@@ -218,12 +218,14 @@ def _jobs(parser: Parser) -> None:
 @command("pause", "pause", "pause your processes, and free their GPU memory where possible", "pause 4121")
 def _pause(parser: Parser) -> None:
     parser.pids()
+    parser.flag("--force", "move the GPU memory even if the program's threads cannot be held still")
 
 
 @command("resume", "pause:resume", "resume paused processes if their cards have room", "resume --wait 4121")
 def _resume(parser: Parser) -> None:
     parser.pids()
     parser.flag("--wait", "wait in the queue until there is room")
+    parser.flag("--force", "restore the GPU memory even if the program's threads cannot be held still")
 
 
 @command(

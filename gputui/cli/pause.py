@@ -92,11 +92,11 @@ def pause_control(arguments: Namespace) -> Iterator["PauseControl"]:
 
 def main(arguments: Namespace) -> int:
     with pause_control(arguments) as control:
-        control.pause_processes(arguments.pids)
+        control.pause_processes(arguments.pids, is_forced=arguments.force)
     return control.status
 
 
 def resume(arguments: Namespace) -> int:
     with pause_control(arguments) as control:
-        control.resume_processes(arguments.pids, waits=arguments.wait)
+        control.resume_processes(arguments.pids, waits=arguments.wait, is_forced=arguments.force)
     return control.status

@@ -76,8 +76,9 @@ class PauseControl:
         for message in wording.describe(title, record, indices):
             self._report(message)
 
-    def _pause_job(self, catalog: Catalog, job: Job) -> None:
-        self._report_pause(f"job {job.id}", job_pausing.pause(catalog.own, job, self._monitor, self._on_activity))
+    def _pause_job(self, catalog: Catalog, job: Job, *, is_forced: bool = False) -> None:
+        record = job_pausing.pause(catalog.own, job, self._monitor, self._on_activity, is_forced=is_forced)
+        self._report_pause(f"job {job.id}", record)
 
     def pause_jobs(self, catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
         """Pause the jobs, and return the outcome for the waiting ones. Those go first, or one could take a card."""
@@ -101,21 +102,25 @@ class PauseControl:
                     self._report(wording.describe_resume(f"job {job.id}", record))
         return steering.resume_waiting(catalog, jobs)
 
-    def pause_processes(self, pids: Sequence[int]) -> None:
+    def pause_processes(self, pids: Sequence[int], *, is_forced: bool = False) -> None:
         monitor, catalog = self._monitor, Catalog()
         for pid in dict.fromkeys(pids):
             with self._going_on_after_error():
                 if job := job_pausing.job_of(catalog.own, process := _own_process(catalog, pid, "pause")):
                     self._report(f"PID {pid} belongs to job {job.id}")
-                    self._pause_job(catalog, job)
+                    self._pause_job(catalog, job, is_forced=is_forced)
                 else:
                     target = members.target_of(process)
-                    self._report_pause(target.title, pausing.pause(target, monitor, self._on_activity))
+                    record = pausing.pause(target, monitor, self._on_activity, is_forced=is_forced)
+                    self._report_pause(target.title, record)
 
-    def resume_processes(self, pids: Sequence[int], *, waits: bool) -> None:
+    def resume_processes(self, pids: Sequence[int], *, waits: bool, is_forced: bool = False) -> None:
         monitor, catalog = self._monitor, Catalog()
         for pid in dict.fromkeys(pids):
             with self._going_on_after_error():
+                for record in pauses.own() if is_forced else ():
+                    if pid in record.living_pids():
+                        resuming.force(record, self._on_activity)
                 try:
                     self._report(self._resume_process(monitor, catalog, pid, waits=waits))
                 except NoRoomError as error:

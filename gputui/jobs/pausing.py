@@ -69,7 +69,7 @@ def call_off_resume(store: Store, job: Job, on_activity: OnActivity) -> None:
             time.sleep(daemon.POLL_S)
 
 
-def pause(store: Store, job: Job, monitor: Monitor, on_activity: OnActivity) -> Pause:
+def pause(store: Store, job: Job, monitor: Monitor, on_activity: OnActivity, *, is_forced: bool = False) -> Pause:
     """Pause a running job. If it is paused and waits for room, it stops waiting."""
     target = _target(store, job)
     if job.stop_requested or job.latest.progress.reached_stall_limit:
@@ -78,7 +78,7 @@ def pause(store: Store, job: Job, monitor: Monitor, on_activity: OnActivity) -> 
         raise RefusedError(target, "an earlier release of gputui started it")
     call_off_resume(store, job, on_activity)
     with _copying_afterwards(store, job):
-        return pausing.pause(target, monitor, on_activity)
+        return pausing.pause(target, monitor, on_activity, is_forced=is_forced)
 
 
 def first_turn(store: Store, job: Job) -> Turn:

@@ -7,12 +7,13 @@ from gputui.launch.choosing import TakenCards
 from gputui.process import pauses
 from gputui.process.identity import ProcessId
 from gputui.process.pauses import Pause
+from gputui.process.thread_holder import ThreadHolder
 from gputui.store import claims
 from gputui.system import SYSTEM
 
 
 class PauseFollower:
-    """Makes the program's locks and claims match its pause record.
+    """Makes the program's locks and claims match its pause record, and holds its threads still if that asks for it.
 
     The program has inherited the descriptors, so closing them here would release nothing. Instead, the locks are
     unlocked and the claims hidden, which takes effect for every copy.
@@ -21,6 +22,7 @@ class PauseFollower:
     def __init__(self, taken: TakenCards, *, shares_cards: bool) -> None:
         self._taken, self._shares_cards = taken, shares_cards
         self._identity = ProcessId.this_process()
+        self._holder = ThreadHolder()
         self._unlocked: list[int] = []
         self._has_released = False
         self._clock: tuple[float, float | None] = 0, None  # the length of past pauses, and the start of the current one
@@ -39,6 +41,7 @@ class PauseFollower:
             self._follow(next((one for one in pauses.own() if one.supervisor == self._identity), None))
 
     def _follow(self, record: Pause | None) -> None:
+        self._holder.follow(record)
         if self.is_paused != (record is not None):
             self._clock = self.paused_s(), time.monotonic() if record else None
         if (releases := bool(record and record.has_given_up_cards)) != self._has_released:
@@ -56,5 +59,6 @@ class PauseFollower:
         return SYSTEM.lock_shared(descriptor) if self._shares_cards else SYSTEM.lock(descriptor, wait=False)
 
     def finish(self) -> None:
+        self._holder.follow(None)
         for descriptor in self._taken.claim_files if self._has_released else ():
             claims.delete(descriptor)

@@ -39,7 +39,10 @@ def ram_bytes(pid: int) -> int:
 
 
 class Driver:
-    """The driver's calls for one process. Each raises CallError if it fails, and UnknownError if it hangs."""
+    """The driver's calls for one process. Each raises CallError if it fails, and UnknownError if it hangs.
+
+    A thread of the process carries out the calls, so they hang while the process is stopped.
+    """
 
     def __init__(self, pid: int, cards: Sequence[Device], locks: Sequence[int], on_activity: OnActivity) -> None:
         """Start the child. It inherits the `locks`, so they outlast a call even if this process is killed."""
@@ -59,7 +62,6 @@ class Driver:
             self._probe.child.kill()
 
     def _call(self, name: str, activity: Callable[[], Activity], deadline_s: int = SHORT_DEADLINE_S) -> Returned:
-        SYSTEM.resume(self._pid)  # one of its threads carries out the call
         self._is_moving = name in ("Checkpoint", "Restore")
         self._probe.child.send(Call(name, self._pid, 2 * deadline_s, 1000 * LOCK_TIMEOUT_S * (name == "Lock")))
         try:
@@ -88,7 +90,11 @@ class Driver:
             with suppress(CallError):
                 self._call("Init", self._waiting, 4 * SHORT_DEADLINE_S)
             returned = self._call("GetState", self._waiting, deadline_s)
-        return State(min(returned.state, State.FAILED))
+        return State(min(returned.value, State.FAILED))
+
+    def thread(self) -> int:
+        """Return the id of the thread inside the process that carries out the calls."""
+        return self._call("GetRestoreThreadId", self._waiting).value
 
     def lock(self) -> None:
         """Block the process's CUDA calls, and wait for its work on the cards to finish."""

@@ -26,6 +26,11 @@ SEVERAL_RANKS = "it may be one of several ranks, and a restore could break the l
 UNSUPPORTED_MEMORY = "it uses managed or shared GPU memory, which the driver cannot move"
 OLD_DRIVER = "only NVIDIA's driver 570 and later can move GPU memory into RAM"
 NOT_CUDA = "it does not use CUDA, and the driver cannot move the memory of OpenCL or graphics programs"
+CANNOT_HOLD = (
+    "gputui may not hold its threads still, and they could crash it while its memory moves. On Ubuntu, "
+    "kernel.yama.ptrace_scope allows this only for jobs. `gputui pause --force PID` takes the risk"
+)
+WOULD_CRASH = "gputui may not hold its threads still, and one of JAX's threads would crash it while its memory moves"
 UNLISTED = "the driver does not say which memory is its own, as often happens in a container"
 
 
@@ -35,6 +40,10 @@ class Traits(NamedTuple):
     mapped_bytes: Mapping[str, int]  # by file
     rank_count: int | None = None  # from its launcher's environment variables
     has_started_nccl: bool = False
+
+    @property
+    def uses_jax(self) -> bool:
+        return any(path.endswith("/xla_cuda_plugin.so") for path in self.mapped_bytes)
 
 
 def parse_mappings(maps: str) -> dict[str, int]:

@@ -9,8 +9,9 @@ from functools import partial
 from gputui.base.errors import GputuiError, UnknownError
 from gputui.model.device import Device
 from gputui.monitor.local import Monitor
-from gputui.pause import driver, freeing, machine_lock, members, recovery, supervision
+from gputui.pause import driver, freeing, holding, machine_lock, members, recovery, supervision
 from gputui.pause.driver import CallError, Driver, State
+from gputui.pause.holding import CannotHoldError
 from gputui.pause.members import RefusedError, Target
 from gputui.pause.progress import OnActivity
 from gputui.process import pauses, threads
@@ -67,13 +68,24 @@ class _Pauser:
         self._cards = self._monitor.read_fresh().cards
         return freeing.uses_of(set(self._record.living_pids()), self._cards)
 
+    def _traits(self, pid: int) -> freeing.Traits:
+        try:
+            return threads.run_in_background(partial(freeing.read_traits, pid)).result(TRAITS_TIMEOUT_S)
+        except futures.TimeoutError:
+            raise RefusedError(self._target, f"PID {pid} is stuck in the kernel") from None
+
     def _memory_obstacle(self, uses: tuple[CardUse, ...]) -> str | None:
         """Return why the memory must stay on the cards, or None if the driver may be asked to move it."""
+        return freeing.obstacle(uses, self._cards, self._traits(uses[0].pid))
+
+    def _hold_threads(self, pid: int) -> str | None:
+        """Have the process's threads held still and return None, or return why its memory must not move."""
+        uses_jax = self._traits(pid).uses_jax
         try:
-            traits = threads.run_in_background(partial(freeing.read_traits, uses[0].pid)).result(TRAITS_TIMEOUT_S)
-        except futures.TimeoutError:
-            raise RefusedError(self._target, f"PID {uses[0].pid} is stuck in the kernel") from None
-        return freeing.obstacle(uses, self._cards, traits)
+            self._record = holding.hold(self._record._replace(is_forced=self._record.is_forced and not uses_jax))
+        except CannotHoldError:
+            return freeing.WOULD_CRASH if uses_jax else freeing.CANNOT_HOLD
+        return None
 
     def _require_ram(self, uses: tuple[CardUse, ...]) -> None:
         if shortage := freeing.ram_shortage(sum(use.memory_bytes or 0 for use in uses), ram.headroom(uses[0].pid)):
@@ -102,15 +114,16 @@ class _Pauser:
     def _move_to_ram(self, pid: int) -> str | None:
         """Take the process off its cards and return None, or leave it running there and return why."""
         with Driver(pid, self._cards, [self._lock], self._on_activity) as calls:
+            SYSTEM.resume(pid)
             try:
-                state = calls.state()
+                state, thread = calls.state(), calls.thread()
             except CallError as error:
                 return OBSTACLES_BY_CODE.get(error.code, str(error))
             if state is not State.RUNNING:
                 raise RefusedError(self._target, f"another program is checkpointing PID {pid}")
             self._require_ram(self._record.uses)
             self._stop([pid], spares_terminal=True)
-            self._save(self._record._replace(checkpointed=ProcessId.of(pid)))
+            self._save(self._record._replace(checkpointed=ProcessId.of(pid), driver_thread=thread))
             try:
                 calls.lock()
                 # Only now has the process stopped allocating, so that the room for its restore is known.
@@ -118,6 +131,7 @@ class _Pauser:
                 if not (obstacle := self._memory_obstacle(uses) if uses else freeing.UNLISTED):
                     self._require_ram(uses)
                     self._save(self._record._replace(uses=uses))
+                if not (obstacle := obstacle or self._hold_threads(pid)):
                     calls.checkpoint(self._record.moved_bytes)
                     return None
             except CallError as error:
@@ -127,6 +141,7 @@ class _Pauser:
                 if error.code != driver.NOT_SUPPORTED:
                     raise RefusedError(self._target, str(error)) from None
                 obstacle = freeing.UNSUPPORTED_MEMORY
+            self._record = holding.release(pauses.latest(self._record) or self._record)
             if calls.state() is not State.RUNNING:
                 calls.unlock()
             self._save(self._record._replace(checkpointed=None))
@@ -190,16 +205,20 @@ def _earlier_record(target: Target, found: list[ProcessId]) -> Pause | None:
     return None
 
 
-def pause(target: Target, monitor: Monitor, on_activity: OnActivity) -> Pause:
-    """Pause the target, or finish an interrupted pause of it, and return its record."""
+def pause(target: Target, monitor: Monitor, on_activity: OnActivity, *, is_forced: bool = False) -> Pause:
+    """Pause the target, or finish an interrupted pause of it, and return its record.
+
+    With `is_forced`, the GPU memory moves even if the threads of its process cannot be held still.
+    """
     with machine_lock.held(on_activity) as lock:
         if not (found := members.find(target)):
             raise RefusedError(target, "it has ended")
         monitor.wait_for_readings()
         if record := _earlier_record(target, found):
-            if record.step is Step.PAUSED and (record.checkpointed or all(map(SYSTEM.is_paused, record.living_pids()))):
+            is_stopped = record.checkpointed or all(map(SYSTEM.is_paused, record.living_pids()))
+            if record.step is Step.PAUSED and is_stopped and not (is_forced and record.obstacle == freeing.CANNOT_HOLD):
                 return record
             if not recovery.let_run_unless_in_ram(record, monitor.snapshot().cards, lock, on_activity):
-                return _Pauser(target, monitor, lock, on_activity, record).finish()
-        record = _new_record(target, found, monitor.read_fresh().cards)
+                return _Pauser(target, monitor, lock, on_activity, pauses.latest(record) or record).finish()
+        record = _new_record(target, found, monitor.read_fresh().cards)._replace(is_forced=is_forced)
         return _Pauser(target, monitor, lock, on_activity, record).run()

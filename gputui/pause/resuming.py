@@ -12,7 +12,7 @@ from gputui.launch.picking import AllBusyError
 from gputui.launch.waiting import CardRequest, Waiter
 from gputui.model.device import Device
 from gputui.monitor.local import Monitor
-from gputui.pause import driver, machine_lock, members, recovery, room, supervision
+from gputui.pause import driver, holding, machine_lock, members, recovery, room, supervision
 from gputui.pause.driver import CallError, Driver, State
 from gputui.pause.members import Target
 from gputui.pause.progress import Activity, OnActivity
@@ -43,13 +43,14 @@ class NoRoomError(GputuiError):
 
 
 def _restore(title: str, pause: Pause, cards: Sequence[Device], locks: Sequence[int], on_activity: OnActivity) -> None:
-    pause = pauses.save(pause._replace(step=Step.RESTORING))
+    pause = pauses.save(holding.hold(pause)._replace(step=Step.RESTORING))
     supervision.notify(pause)
     if pid := pause.checkpointed_pid:
         with Driver(pid, cards, locks, on_activity) as calls:
             try:
                 if (state := calls.state(pause.moved_bytes)) in (State.CHECKPOINTED, State.FAILED):
                     calls.restore(pause.moved_bytes)
+                holding.release(pause)  # a held thread may have a lock that Unlock needs
                 if state is not State.RUNNING:
                     calls.unlock()
             except UnknownError as error:
@@ -101,6 +102,13 @@ def _resume_without_cards(pause: Pause, monitor: Monitor, on_activity: OnActivit
             return current is None
         cards = monitor.wait_for_readings().cards if pause.checkpointed_pid else []
         return recovery.let_run_unless_in_ram(pause, cards, lock, on_activity)
+
+
+def force(pause: Pause, on_activity: OnActivity) -> None:
+    """Record that the user accepts a restore during which the threads of the GPU process run."""
+    with machine_lock.held(on_activity):
+        if current := pauses.latest(pause):
+            pauses.save(current._replace(is_forced=True))
 
 
 def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, turn: Turn) -> None:

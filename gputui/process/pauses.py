@@ -59,6 +59,9 @@ class Pause(NamedTuple):
     neighbors: tuple[int, ...] = ()  # the PIDs in the claims that shared the cards with the processes
     ram_bytes: int | None = None
     restore_error: str | None = None
+    driver_thread: int | None = None  # the thread of `checkpointed` that carries out the driver's calls
+    holder: ProcessId | None = None  # the gputui process that is asked to hold its other threads still
+    is_forced: bool = False  # the memory may move even if nobody can hold those threads
 
     @property
     def cards(self) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ class Call(NamedTuple):
 
 class Returned(NamedTuple):
     code: int  # a CUresult, or NO_SUCH_CALL
-    state: int = 0  # a CUprocessState, from GetState
+    value: int = 0  # the result of GetState or GetRestoreThreadId
 
 
 def _make(call: Call) -> Returned:
@@ -31,7 +31,7 @@ def _make(call: Call) -> Returned:
         function = getattr(library, "cuInit" if call.name == "Init" else f"cuCheckpointProcess{call.name}")
     except (OSError, AttributeError):
         return Returned(NO_SUCH_CALL)
-    # Each call takes a zeroed struct of 64 bytes. Lock's begins with the timeout, and GetState writes its first field.
+    # Each call takes a zeroed struct of 64 bytes. Lock's begins with the timeout, and a result is in its first field.
     arguments = (ctypes.c_uint32 * 16)(call.lock_timeout_ms)
     return Returned(function(0) if call.name == "Init" else function(call.pid, arguments), arguments[0])
 

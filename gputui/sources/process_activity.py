@@ -11,6 +11,7 @@ from gputui.sources import sysfs
 
 TICKS_PER_S = 100  # the unit of CPU time in /proc, on every architecture that has GPU drivers
 MAX_TABLE_BYTES, MAX_DEPTH = 2**22, 100
+SIGSTOP_BIT = 1 << 18
 TCP_LISTEN, UDP_UNCONNECTED, UNIX_LISTEN = "0A", "07", "00010000"
 
 
@@ -58,6 +59,18 @@ def thread_group(id: int) -> int:
     """Return the PID of the process that has the thread with this id. A main thread's id is the PID."""
     found = re.search(r"(?m)^Tgid:\s+(\d+)", sysfs.read_text(f"/proc/{id}/status") or "")
     return int(found[1]) if found else id
+
+
+def tracer(pid: int) -> int | None:
+    """Return the PID of the process that traces this one, as a debugger does."""
+    found = re.search(r"(?m)^TracerPid:\s+([1-9]\d*)", sysfs.read_text(f"/proc/{pid}/status") or "")
+    return int(found[1]) if found else None
+
+
+def has_pending_stop(pid: int) -> bool:
+    """Return whether a SIGSTOP for the process's main thread is waiting to be delivered."""
+    found = re.search(r"(?m)^SigPnd:\s+(\w+)", sysfs.read_text(f"/proc/{pid}/status") or "")
+    return bool(found and int(found[1], 16) & SIGSTOP_BIT)
 
 
 def stack_top(pid: int) -> int:

@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 
 from gputui.base.errors import GputuiError
 from gputui.system import trampoline
-from gputui.system.portable import Detachment, Peer, Program, RunningProgram, killed_on_error, shell_status
+from gputui.system.portable import Detachment, Peer, Program, RunningProgram, ThreadHold, killed_on_error, shell_status
 from gputui.system.posix import Posix
 from gputui.system.process_stats import ProcessStats
 
 if TYPE_CHECKING:
     import socket
+    import subprocess
 
     from gputui.system.context import Context
 
@@ -117,6 +118,9 @@ class Linux(Posix):
         statuses = {}
         with suppress(ChildProcessError):
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended.si_code == os.CLD_TRAPPED:  # a thread that this process holds has come to its stop
+                    os.waitid(os.P_PID, ended.si_pid, os.WSTOPPED | os.WNOHANG)
+                    continue
                 if ended.si_pid in own_pids:
                     break
                 statuses[ended.si_pid] = shell_status(os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]))
@@ -221,6 +225,15 @@ class Linux(Posix):
         with suppress(OSError):
             os.kill(pid, signal.SIGCHLD)
 
+    def wait_to_be_woken(self, timeout_s: float) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+        signal.sigtimedwait({signal.SIGCHLD}, timeout_s)
+
+    def thread_hold(self, pid: int, free_thread: int) -> ThreadHold:
+        from gputui.system.linux_threads import LinuxThreadHold
+
+        return LinuxThreadHold(pid, free_thread)
+
     def is_paused(self, pid: int) -> bool:
         return (_proc_text(f"{pid}/stat") or "").rpartition(")")[2].startswith((" T", " t"))
 
@@ -319,7 +332,7 @@ class Linux(Posix):
         intercept: Callable[[int], bool] = lambda _: False,
         on_wake: Callable[[], None] = lambda: None,
     ) -> int:
-        while alive := [program for program in running if program.process.poll() is None]:
+        while alive := [program for program in running if not _has_exited(program.process)]:
             received = signal.sigtimedwait({*FORWARDED_SIGNALS, signal.SIGCHLD}, 0.5)
             self.reap_orphans({program.process.pid for program in running})  # unreaped zombies would seem alive
             on_wake()
@@ -334,6 +347,15 @@ class Linux(Posix):
                 with suppress(ProcessLookupError):
                     os.kill(program.pid, received.si_signo)
         return super().wait_for_programs(running, intercept)
+
+
+def _has_exited(process: "subprocess.Popen[bytes]") -> bool:
+    """Return whether the child has exited. `poll` alone would take a child whose threads are held for a dead one."""
+    with suppress(ChildProcessError):
+        found = os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if process.returncode is None and (not found or found.si_code == os.CLD_TRAPPED):
+            return False
+    return process.poll() is not None
 
 
 def _is_ignored(number: int) -> bool:

@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from gputui.base.errors import NOT_EXECUTABLE, NOT_FOUND, GputuiError
 from gputui.system.process_stats import ProcessStats
@@ -33,6 +33,22 @@ class Program(NamedTuple):
 class RunningProgram(NamedTuple):
     process: "subprocess.Popen[bytes]"
     pid: int  # the program's PID, which differs from `process.pid` under a wrapper
+
+
+class ThreadHold(Protocol):
+    """Holds all threads of a process still but one. Its methods must all be called from the same thread."""
+
+    def begin(self) -> None:
+        """Hold the threads, or raise OSError if the kernel refuses."""
+
+    def renew(self) -> None:
+        """Continue the free thread if it is stopped, and give each held thread a pending SIGSTOP, the main one last.
+
+        So the process stops, and does not run on, if the hold ends or its holder dies. A SIGCONT cancels that.
+        """
+
+    def end(self) -> bool:
+        """Release the threads. Return False if some are stuck in the kernel, so that this must be tried again."""
 
 
 class Peer(NamedTuple):
@@ -312,7 +328,13 @@ class System:
         raise NotImplementedError
 
     def wake_waiting_parent(self, pid: int) -> None:
-        """Make a process that is in `wait_for_programs` call its `on_wake` now."""
+        """Make a process that is in `wait_for_programs` call its `on_wake` now, or end its `wait_to_be_woken`."""
+
+    def wait_to_be_woken(self, timeout_s: float) -> None:
+        raise NotImplementedError
+
+    def thread_hold(self, pid: int, free_thread: int) -> ThreadHold:
+        raise NotImplementedError
 
     def is_paused(self, pid: int) -> bool:
         import psutil

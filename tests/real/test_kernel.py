@@ -144,6 +144,46 @@ def test_under_yama_a_jobs_forked_rank_is_readable_by_its_owner_alone(guest):
         guest.sh(f"kill {own_start}; gputui jobs stop all; gputui jobs remove all", user="alice")
 
 
+HOLD_THREADS = """import sys
+import psutil
+from gputui.pause import holding
+from gputui.process import pauses
+from gputui.process.identity import ProcessId
+rank = psutil.Process(int(sys.argv[1]))
+supervisor = next((ProcessId.of(one.pid) for one in rank.parents() if one.name() == "gputui-job"), None)
+member, free_thread = ProcessId.of(rank.pid), rank.threads()[-1].id
+record = pauses.Pause("a" * 16, 1.0, 1.0, "", (member,), checkpointed=member, driver_thread=free_thread)
+try:
+    record = holding.hold(record._replace(supervisor=supervisor))
+    print(rank.status(), psutil.Process(free_thread).status())
+    holding.release(record)
+except holding.CannotHoldError:
+    print("denied")
+pauses.remove(record)
+print(rank.status() in ("stopped", "tracing-stop"))
+"""
+
+
+def test_under_yama_only_a_supervisor_can_hold_threads_for_a_pause(guest):
+    guest.sh("echo 1 > /proc/sys/kernel/yama/ptrace_scope")
+    guest.write("/tmp/hold_threads.py", HOLD_THREADS)
+    guest.write(
+        "/tmp/threads.py",
+        "import os, threading, time\nthreading.Thread(target=time.sleep, args=[600]).start()\n"
+        "print(os.getpid(), file=open('threads.pid', 'w'), flush=True)\n",
+    )
+
+    def hold(prefix):
+        guest.sh(f"rm -f threads.pid; {prefix} sh -c 'python3 /tmp/threads.py; true' >/dev/null 2>&1 &", user="alice")
+        guest.wait_until("test -s /home/alice/threads.pid")
+        script = "$(sed -n '1s/#!//p' $(which gputui)) /tmp/hold_threads.py $(cat threads.pid); kill $(cat threads.pid)"
+        return guest.sh(script, user="alice").stdout.split()
+
+    assert hold("setsid") == ["denied", "False"]
+    assert hold("GPUTUI_JOBS_ALLOW_LOGOUT_KILL=1 gputui run --detach --") == ["tracing-stop", "sleeping", "False"]
+    guest.sh("gputui jobs wait; gputui jobs remove all", user="alice")
+
+
 @pytest.mark.parametrize(
     ("user", "words"), [("root", "out of RAM: the kernel killed"), ("alice", "probably out of RAM")]
 )

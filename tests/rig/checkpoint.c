@@ -7,7 +7,9 @@
      managed   Checkpoint is not supported
      hang      no call returns
    The target carries out each call. So a call waits while the target is stopped or busy with an earlier call, and it
-   completes even if the caller is killed. A Restore without room fails, and so does every Restore after it. */
+   completes even if the caller is killed. A Restore without room fails, and so does every Restore after it.
+   The target names the thread that carries out the calls in the file `thread`. From the start of Checkpoint to the end
+   of Restore the file `away` exists, and a real process would crash in a call such as cuStreamQuery. */
 #include "table.h"
 #include <dirent.h>
 #include <sys/file.h>
@@ -39,10 +41,11 @@ static int exists(const char *name) { return !access(name, F_OK); }
 
 static int is_stopped(int pid) {
     char line[512] = "";
-    FILE *file = fopen(PATH("/proc/%d/stat", pid), "r");
+    int thread = load(OWN("thread"));
+    FILE *file = fopen(PATH("/proc/%d/task/%d/stat", pid, thread), "r");
     if (file && !fgets(line, sizeof line, file)) *line = 0;
     if (file) fclose(file);
-    return strstr(line, ") T ") != NULL;
+    return strstr(line, ") T ") || strstr(line, ") t ");
 }
 
 static Number free_bytes(Gpu *g) {
@@ -60,6 +63,7 @@ static int lock(int pid) { return exists(OWN("stuck")) ? NOT_READY : OK; }
 static int unlock(int pid) { return OK; }
 static int checkpoint(int pid) {
     if (exists(OWN("managed"))) return NOT_SUPPORTED;
+    store(OWN("away"), 1);
     usleep(1000 * load(OWN("move_ms")));
     EACH_CARD(g) {
         Number size = load(ON_CARD(g));
@@ -80,6 +84,7 @@ static int restore(int pid) {
         if (size) store(ON_CARD(g), size);
         unlink(OWN(g->address));
     }
+    unlink(OWN("away"));
     return OK;
 }
 
@@ -118,6 +123,7 @@ int cuCheckpointProcessGetState(int pid, int *state) {
     close(turn);
     return OK;
 }
+int cuCheckpointProcessGetRestoreThreadId(int pid, int *thread) { return (*thread = load(OWN("thread"))) ? OK : NOT_INITIALIZED; }
 int cuCheckpointProcessLock(int pid, void *arguments) { return change(pid, RUNNING, LOCKED, lock); }
 int cuCheckpointProcessCheckpoint(int pid, void *arguments) { return change(pid, LOCKED, CHECKPOINTED, checkpoint); }
 int cuCheckpointProcessRestore(int pid, void *arguments) { return change(pid, CHECKPOINTED, LOCKED, restore); }

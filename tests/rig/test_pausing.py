@@ -48,7 +48,7 @@ def tree_of(pid):
 
 
 def stopped(processes):
-    return [process.status() == psutil.STATUS_STOPPED for process in processes]
+    return [process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP) for process in processes]
 
 
 @ONE
@@ -375,12 +375,66 @@ def test_a_program_in_a_terminal_is_not_stopped_under_its_shell(here):
     subprocess.run([*tmux, "new-session", "-d", "bash --norc"], check=True)
     subprocess.run([*tmux, "send-keys", f"{' '.join(train.command)}; touch next", "Enter"], check=True)
     train.wait_for_work()
-    assert f"PID {train.pid} cannot be stopped safely" in gputui("pause", train.pid).stderr
-    assert stopped(tree_of(train.pid)) == [False, True]
+    assert "moved into RAM" in gputui("pause", train.pid).stderr
+    assert stopped(tree_of(train.pid)) == [True, True]
     assert train.is_in_ram and listed()[train.pid]["paused"] and not os.path.exists("next")
     gputui("resume", train.pid)
     train.wait_for_work()
     assert not os.path.exists("next")
+
+
+@ONE
+def test_threads_stay_still_after_a_stray_sigcont_and_after_their_holder_dies(here):
+    with started(train := Program("train", 80, "move_ms=100")):
+        gputui("pause", train.pid)
+        os.kill(train.pid, signal.SIGCONT)
+        eventually(lambda: "SigPnd:\t0000000000040000" in Path(f"/proc/{train.pid}/status").read_text())
+        (holder,) = processes_named("gputui-hold")
+        holder.kill()
+        eventually(lambda: psutil.Process(train.pid).status() == psutil.STATUS_STOPPED)
+        gputui("resume", train.pid)
+        train.wait_for_work()
+        eventually(lambda: not processes_named("gputui-hold"))
+        gputui("pause", train.pid)
+        os.kill(train.pid, signal.SIGKILL)
+        eventually(lambda: not processes_named("gputui-hold"))
+
+
+# Traces a thread of the process without stopping it, as strace does. No thread can have a second tracer.
+TRACER = """
+import ctypes, os, sys
+ptrace, thread = ctypes.CDLL(None).ptrace, max(map(int, os.listdir(f"/proc/{sys.argv[1]}/task")))
+print(ptrace(0x4206, thread, None, None), flush=True)
+while True:
+    status = os.waitpid(thread, 0)[1]
+    is_stop = status >> 16 and os.WSTOPSIG(status) != 5
+    ptrace(0x4208 if is_stop else 7, thread, None, 0 if status >> 16 else os.WSTOPSIG(status))
+"""
+
+
+@contextmanager
+def traced(program):
+    with in_background([sys.executable, "-c", TRACER, str(program.pid)], stdout=subprocess.PIPE, text=True) as tracer:
+        assert tracer.stdout.readline() == "0\n"
+        yield
+
+
+@ONE
+def test_memory_moves_without_a_hold_only_by_force(here):
+    with started(train := Program("train", 80, "quiet")):
+        with traced(train):
+            assert "may not hold its threads still" in gputui("pause", train.pid).stderr
+            assert train.is_stopped and not train.is_in_ram
+            assert "moved into RAM" in gputui("pause", "--force", train.pid).stderr and train.is_stopped
+            gputui("resume", train.pid)
+            train.wait_for_work()
+        gputui("pause", train.pid)
+        processes_named("gputui-hold")[0].kill()
+        eventually(lambda: psutil.Process(train.pid).status() == psutil.STATUS_STOPPED)
+        with traced(train):
+            assert "resume --force" in gputui("resume", train.pid, status=1).stderr and train.is_in_ram
+            gputui("resume", "--force", train.pid)
+            train.wait_for_work()
 
 
 @ONE
@@ -438,9 +492,10 @@ def test_a_process_without_a_card_is_listed_and_a_lost_record_is_admitted(here):
         sleep.send_signal(signal.SIGSTOP)
         gputui("resume", sleep.pid)
         assert stopped(tree_of(sleep.pid)) == [False]
-    with started(train := Program("train", 80)):
+    with started(train := Program("train", 80, "quiet")):
         gputui("pause", train.pid)
         next(Path("/run/lock/gputui/pauses").iterdir()).unlink()
+        eventually(lambda: not processes_named("gputui-hold"))
         assert "no record" in gputui("resume", train.pid, status=1).stderr and train.is_in_ram
 
 

@@ -17,7 +17,15 @@ if "opencl" not in traits:
     for trait, _, value in (one.partition("=") for one in ["state=0", *traits]):
         (own / trait).write_text(value)
     name_thread = lambda: (ctypes.CDLL(None).prctl(15, b"cuda00001400006"), time.sleep(3600))
-    threading.Thread(target=name_thread, daemon=True).start()
+    (thread := threading.Thread(target=name_thread, daemon=True)).start()
+    (own / "thread").write_text(str(thread.native_id))
+
+def poll_the_card():
+    while "quiet" in traits or not (own / "away").exists():
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGSEGV)
+
+threading.Thread(target=poll_the_card, daemon=True).start()
 pathlib.Path(f"/sys/rig/{card}/procs/{os.getpid()}").write_text(str(int(mib) << 20))
 
 def use_the_card():
@@ -45,7 +53,10 @@ with open(f"{name}.steps", "ab", buffering=0) as steps:
 
 
 class Program:
-    """A program that holds memory on a card and counts its steps. `checkpoint.c` lists the traits."""
+    """A program that holds memory on a card and counts its steps. `checkpoint.c` lists the traits.
+
+    Like JAX, it crashes if its threads run while its memory is away, unless it has the trait `quiet`.
+    """
 
     def __init__(self, name, mib, *traits, card=NVIDIA):
         self._path = Path(name).absolute()
@@ -74,7 +85,7 @@ class Program:
 
     @property
     def is_stopped(self):
-        return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        return psutil.Process(self.pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
     @property
     def is_in_ram(self):
