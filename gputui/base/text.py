@@ -1,5 +1,6 @@
 """Helpers that sanitize untrusted text and format counts, lists and sentences."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -8,6 +9,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+def terminal_line(line: str) -> str:
+    """Return one line of a program's output as a terminal would leave it, without colours."""
+    return printable(re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", line.rstrip("\r").rpartition("\r")[2]).expandtabs())
 
 
 def valid_name(text: str | None) -> str | None:

@@ -6,6 +6,7 @@ from gputui.base.errors import GputuiError
 
 MIB, GIB = 2**20, 2**30
 ESTIMATE = "~"  # shown before a reading or a diagnosis that is only an estimate
+MAX_RETRIES = 1000
 MAX_TIME_S = 30 * 86400
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SECONDS |= {"y": 365 * 86400, "secs": 1, "mins": 60, "hr": 3600, "hrs": 3600}
@@ -31,6 +32,18 @@ def parse_time_s(text: str) -> float:
     if not 0 < seconds <= MAX_TIME_S:
         raise GputuiError(f"{text!r} is out of range; the time must be above 0 and at most 30 days")
     return seconds
+
+
+def parse_count(text: str) -> int:
+    if not text.strip().isdecimal() or len(text) > 12 or not int(text):
+        raise GputuiError(f"expected a whole number above 0, not {text[:40]!r}")
+    return int(text)
+
+
+def parse_retries(text: str) -> int:
+    if not text.strip().isdecimal() or len(text) > 12 or int(text) > MAX_RETRIES:
+        raise GputuiError(f"expected a whole number from 0 to {MAX_RETRIES:,}, not {text[:40]!r}")
+    return int(text)
 
 
 def parse_size_bytes(text: str) -> int:

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from gputui.base import units
 from gputui.base.errors import BAD_INPUT, RUN_FAILED, GputuiError
 
-MAX_RETRIES = 1000
 GPUS = (
     "the cards, separated by commas: indices, ranges, PCI addresses, UUIDs, labels, "
     "nvidia, amd, intel, cpu, display, headless, free or all"
@@ -53,7 +53,7 @@ class Parser(argparse.ArgumentParser):
 
     def pids(self) -> None:
         help = "a process, which stands for its descendants too; a process of a job stands for the whole job"
-        self._add("pids", metavar="PID", nargs="+", type=checked(whole_number), help=help)
+        self._add("pids", metavar="PID", nargs="+", type=checked(units.parse_count), help=help)
 
     def period(self) -> None:
         self.value("--since", "WHEN", f"start at this time, {WHEN} (default: the first record)")
@@ -86,20 +86,8 @@ class JoinGpus(argparse.Action):
         namespace.gpus = values if namespace.gpus is None else f"{namespace.gpus},{values}"
 
 
-def whole_number(text: str) -> int:
-    if not text.strip().isdecimal() or len(text) > 12 or not int(text):
-        raise GputuiError(f"expected a whole number above 0, not {text[:40]!r}")
-    return int(text)
-
-
 def line_count(text: str) -> int:
-    return 0 if text.strip() == "0" else whole_number(text)
-
-
-def retries(text: str) -> int:
-    if not text.strip().isdecimal() or len(text) > 12 or int(text) > MAX_RETRIES:
-        raise GputuiError(f"expected a whole number from 0 to {MAX_RETRIES:,}, not {text[:40]!r}")
-    return int(text)
+    return 0 if text.strip() == "0" else units.parse_count(text)
 
 
 def celsius(text: str) -> float:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gputui.base import units
-from gputui.cli.arguments import GPUS, WHEN, Parser, celsius, checked, line_count, retries, whole_number
+from gputui.cli.arguments import GPUS, WHEN, Parser, celsius, checked, line_count
+from gputui.jobs.actions import JOB_ACTIONS
 from gputui.system import SYSTEM
 
 SHELLS = ("sh", "fish", "cmd", "powershell", "systemd", "docker")
-JOB_ACTIONS = ("list", "show", "log", "wait", "stop", "retry", "first", "pause", "resume", "remove")
 SHELL_ALIASES = {"bash": "sh", "zsh": "sh", "pwsh": "powershell"}
 FORCE = "use the cards named with -g even if they are masked or reserved"
 FORCE_TEST = "also test cards that are in use, and masked cards that are named with -g"
@@ -70,7 +70,7 @@ def _topo(_: Parser) -> None:
 def _why(parser: Parser) -> None:
     parser.gpus()
     parser.hosts("hosts:why")
-    parser.value("--pid", "PID", "look only at the cards of this process and its descendants", whole_number)
+    parser.value("--pid", "PID", "look only at the cards of this process and its descendants", units.parse_count)
     parser.value(
         "--duration", "TIME", "how long to watch (default: 5s, or 20s if a card seems stuck)", units.parse_time_s
     )
@@ -152,7 +152,9 @@ def _run(parser: Parser) -> None:
     size = units.parse_size_bytes
     parser.section("choosing cards")
     parser.gpus()
-    parser.value("--count", "N", "pick N free, closely connected cards, and keep other jobs off them", whole_number)
+    parser.value(
+        "--count", "N", "pick N free, closely connected cards, and keep other jobs off them", units.parse_count
+    )
     parser.value("--min-free-memory", "SIZE", "pick cards with this much free memory, such as 20GiB", size)
     parser.value("--memory", "SIZE", "set aside this much of a card's memory; other --memory jobs may share it", size)
     parser.flag("--fastest", "pick the fastest card, by the rates from `gputui bench` if there are any")
@@ -165,7 +167,9 @@ def _run(parser: Parser) -> None:
     parser.value("--after", "JOBS", "queue a job that starts once these jobs have succeeded", action="append")
     parser.flag("--first", "put the job or the batch before your other waiting jobs")
     parser.section("limits and reports")
-    parser.value("--retries", "N", "after a failure, retry up to N times, avoiding bad cards", retries, default=0)
+    parser.value(
+        "--retries", "N", "after a failure, retry up to N times, avoiding bad cards", units.parse_retries, default=0
+    )
     parser.value("--time-limit", "TIME", "stop the program after this long, with status 124", units.parse_time_s)
     parser.value(
         "--stall-limit", "TIME", "stop it after this long without progress, with status 124", units.parse_time_s
@@ -324,7 +328,7 @@ def _watch(parser: Parser) -> None:
     form.add_argument("--json", action="store_true", help="print a line of JSON for each snapshot (the default)")
     form.add_argument("--csv", action="store_true", help="print a row of CSV for each device")
     parser.sampling()
-    parser.value("--count", "N", "stop after N snapshots", whole_number)
+    parser.value("--count", "N", "stop after N snapshots", units.parse_count)
     parser.flag("--commands", "include command lines in the JSON; they may contain secrets")
     parser.value("--on-alert", "CMD", ON_ALERT)
 

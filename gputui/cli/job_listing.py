@@ -123,7 +123,7 @@ def list_jobs(catalog: Catalog, chosen: JobSelection | None, arguments: Namespac
         jobs, totals = catalog.recent(MAX_LISTED_PER_STATE)
     else:
         jobs, totals = catalog.load((chosen or selection.select(catalog, "all")).ids), None
-    others = queue_status.other_users(catalog) if arguments.all_users else []
+    others = queue_status.other_users(catalog.own) if arguments.all_users else []
     if arguments.json:
         _print_json(catalog, jobs, others)
     elif jobs or others:

@@ -5,7 +5,8 @@ import argparse
 from gputui import __version__
 from gputui.base.text import describe_unknown, sentence
 from gputui.cli.arguments import WHEN, Parser
-from gputui.cli.commands import COMMANDS, JOB_ACTIONS
+from gputui.cli.commands import COMMANDS
+from gputui.jobs.actions import JOB_ACTIONS
 
 SECTIONS = {
     "Everyday commands": ("list", "ps", "run", "jobs", "pause", "resume", "why", "doctor"),

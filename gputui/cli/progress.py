@@ -1,6 +1,5 @@
 """Progress messages, progress bars and report files for `doctor`, `stress` and `check`."""
 
-import os
 import signal
 import sys
 import time
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from gputui.base.errors import GputuiError, cause_of
 from gputui.cli import output
+from gputui.store import storage
 from gputui.stress import control, runs
 from gputui.stress.record import Run
 from gputui.system import SYSTEM
@@ -21,13 +21,7 @@ def show_step(step: str) -> None:
 
 
 def report_path(text: str | None) -> Path | None:
-    """Return the path for --report. Raise if it cannot be written, so that the error comes before a long test."""
-    if text is None:
-        return None
-    path = Path(text)
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise GputuiError(f"cannot write the report to {path}; choose a file in a folder that you can write to")
-    return path
+    return None if text is None else storage.report_path(text)
 
 
 def write_report(path: Path, page: str, status: int) -> None:

@@ -48,13 +48,12 @@ def _warn_of_alert_command(settings: Settings) -> None:
 
 
 def _submit(request: Request, settings: Settings, arguments: Namespace) -> int:
-    from gputui.cli.commands import JOB_ACTIONS
     from gputui.jobs import selection, submit
     from gputui.jobs.catalog import Catalog
     from gputui.jobs.state import Command
 
     if arguments.name is not None:
-        selection.check_name(arguments.name, JOB_ACTIONS)
+        selection.check_name(arguments.name)
     after = [] if arguments.after is None else _dependencies(",".join(arguments.after))
     if arguments.batch is None:
         if not after:  # with --after, an earlier job may still build the program

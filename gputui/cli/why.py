@@ -7,7 +7,7 @@ from gputui.base.errors import SUCCESS, GputuiError
 from gputui.cli import output
 from gputui.masking.plan import needs_opencl
 from gputui.model import selector
-from gputui.monitor.examination import Examination
+from gputui.monitor.examination import DEFAULT_DURATION_S, INTERVAL_S, Examination
 from gputui.monitor.local import STREAM_TIMEOUT_S, Monitor
 from gputui.monitor.profiler import Profiler
 from gputui.render.explanations import explanation_lines
@@ -15,23 +15,11 @@ from gputui.sources.process_tree import Descendants
 from gputui.why.explanation import Explanations, is_read
 from gputui.why.stuck import LIKELY_AFTER_S
 
-INTERVAL_S = 0.2  # NVML's load is a mean over this time, so samples at this rate leave no gap
-DEFAULT_DURATION_S = 5
 MAX_PID = 2**31
 
 
-def _watch(monitor: Monitor, examination: Examination, duration_s: float | None) -> None:
-    """Feed the examination for `duration_s`. By default, go on for longer while a card seems to be stuck."""
-    ends_s, is_extended = duration_s or DEFAULT_DURATION_S, False
-    with suppress(KeyboardInterrupt):  # Ctrl-C reports the samples so far
-        for snapshot in monitor.snapshots():
-            examination.add(snapshot)
-            if examination.seconds > ends_s - INTERVAL_S / 2:
-                if duration_s or (needed_s := examination.needed_s()) < examination.seconds + INTERVAL_S:
-                    break
-                if not is_extended:
-                    output.print_message(f"a card may be stuck, so it is watched for up to {LIKELY_AFTER_S} s")
-                ends_s, is_extended = min(needed_s, ends_s + 1), True
+def _announce_longer_watch() -> None:
+    output.print_message(f"a card may be stuck, so it is watched for up to {LIKELY_AFTER_S} s")
 
 
 def main(arguments: Namespace) -> int:
@@ -50,8 +38,10 @@ def main(arguments: Namespace) -> int:
             output.print_message(f"left out {others[0].title}, which is not a GPU")
         with Profiler(arguments.duration or DEFAULT_DURATION_S) as profiler:
             examination = Examination(first, {device.id for device in chosen}, tree, profiler)
-            if first.cards:
-                _watch(monitor, examination, arguments.duration)
+            with suppress(KeyboardInterrupt):  # Ctrl-C reports the samples so far
+                examination.watch(
+                    monitor.snapshots() if first.cards else (), arguments.duration, _announce_longer_watch
+                )
             explanations = examination.explanations()
     if not explanations:
         output.print_message(

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from gputui.controls.jobs import JobControls
 from gputui.model.device import Device
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
 from gputui.model.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from pathlib import Path
     from signal import Signals
 
-    from gputui.check.findings import CheckResult
+    from gputui.check.findings import CheckResult, Level
     from gputui.doctor.findings import Report
-    from gputui.jobs.queue_status import QueuePosition
-    from gputui.jobs.state import Command, Job
-    from gputui.jobs.tables import Totals
-    from gputui.launch.request import Request
     from gputui.masking.plan import Choice
+    from gputui.model.inspection import Stacks
     from gputui.runtimes.numbering import Numbers
     from gputui.sources.process_tree import Relative
     from gputui.stress.record import Run
+    from gputui.why.explanation import Explanation
 
 
 class Preview(NamedTuple):
@@ -41,19 +41,17 @@ class QuarantinePlan(NamedTuple):
     warnings: list[str]
 
 
-class Output(NamedTuple):
-    """The last lines of a job's log, and the log's path."""
+class CheckRequest(NamedTuple):
+    level: Level = "standard"
+    expected: str | None = None
+    report: Path | None = None
+    force: bool = False
 
-    lines: Sequence[str] = ()
-    source: str = ""
 
-
-class JobList(NamedTuple):
-    jobs: Sequence[Job] = ()  # newest first
-    positions: Mapping[int, QueuePosition] = {}
-    totals: Totals | None = None  # of all jobs, if only some are listed
-    machine: str = ""  # this machine's name
-    errors: Sequence[str] = ()  # why some jobs could not be read
+class ReservationRequest(NamedTuple):
+    until_s: float
+    reason: str | None = None
+    owner: str | None = None  # by default, this user
 
 
 class Controls(Protocol):
@@ -63,6 +61,7 @@ class Controls(Protocol):
     """
 
     stress_duration_s: float
+    jobs: JobControls
 
     def refresh(self) -> None: ...
     def ask_opencl(self) -> None: ...
@@ -79,21 +78,22 @@ class Controls(Protocol):
     def mask_caution(self, cards: Sequence[Device], devices: Sequence[Device], *, hard: bool) -> str | None: ...
     def plan_quarantine(self, cards: Sequence[Device]) -> QuarantinePlan: ...
     def label(self, cards: Sequence[Device], devices: Sequence[Device], name: str) -> None: ...
+    def reserve(self, cards: Sequence[Device], devices: Sequence[Device], request: ReservationRequest) -> list[str]: ...
+    def release(self, cards: Sequence[Device], devices: Sequence[Device]) -> list[str]: ...
+    def clear_faults(self, cards: Sequence[Device], devices: Sequence[Device]) -> None: ...
 
     def choose(self, cards: Sequence[Device], snapshot: Snapshot) -> Choice: ...
     def preview(self, choice: Choice, *, isolate: bool) -> Preview: ...
     def settings_line(self, choice: Choice) -> str: ...
-    def command(self, line: str) -> Command: ...
-    def launch(self, request: Request, command: Command) -> int: ...
-    def jobs(self, only: int | None = None) -> JobList: ...
-    def output(self, job: Job) -> Output: ...
-    def stop_jobs(self, jobs: Sequence[Job]) -> None: ...
-    def retry_jobs(self, jobs: Sequence[Job]) -> None: ...
 
     def start_stress(self, choice: Choice, *, force: bool) -> Run: ...
     def have_runs_changed(self) -> bool: ...
     def runs(self) -> list[Run]: ...
-    def check(self, cards: Sequence[Device], progress: Callable[[str], None], *, force: bool) -> CheckResult: ...
+    def check(self, cards: Sequence[Device], progress: Callable[[str], None], request: CheckRequest) -> CheckResult: ...
+    def write_report(self, result: CheckResult, path: Path) -> None: ...
 
     def family(self, process: Process) -> list[Relative]: ...
+    def stacks(self, process: Process) -> Stacks: ...
+    def explain(self, is_wanted: Callable[[], bool]) -> list[Explanation]: ...
+    def set_paused(self, process: Process, report: Callable[[str], None], *, paused: bool) -> None: ...
     def signal(self, process: Process, number: Signals) -> None: ...

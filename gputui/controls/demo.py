@@ -1,8 +1,9 @@
 """Simulated controls for the demo. Nothing here starts a program, sends a signal or touches a file."""
 
 from collections.abc import Callable, Sequence
-from itertools import count
+from pathlib import Path
 from signal import Signals
+from typing import TypeVar
 
 from gputui.base import clock
 from gputui.base.errors import GputuiError
@@ -10,30 +11,34 @@ from gputui.base.records import replace
 from gputui.base.text import printable
 from gputui.check.findings import CheckResult
 from gputui.controls import demo_stress
-from gputui.controls.base import Controls, JobList, Output, Preview, QuarantinePlan
+from gputui.controls.base import CheckRequest, Controls, Preview, QuarantinePlan, ReservationRequest
+from gputui.controls.demo_jobs import STUCK_FRAMES, STUCK_STACKS, DemoJobs
 from gputui.controls.demo_stress import DURATION_S, SimulatedRun
 from gputui.doctor.findings import LAYERS, CardLayers, Diagnosis, LayerResult, Report
 from gputui.feeds.demo import cards as demo_cards
-from gputui.feeds.demo.cards import MODELS, RUNTIMES, DemoProgram
+from gputui.feeds.demo.cards import MODELS, RUNTIMES, STUCK_PID, USER
 from gputui.feeds.demo.feed import DemoFeed
 from gputui.feeds.demo.rig import FAILING_CARD
-from gputui.jobs import state
-from gputui.jobs.state import Attempt, Command, Job, Now, Submission
-from gputui.launch.request import Request
 from gputui.masking import plan
 from gputui.masking.plan import Choice
-from gputui.model.codec import Verbatim
+from gputui.model.availability import describe_reservation
 from gputui.model.device import Claim, Device
+from gputui.model.inspection import Frame, Stacks, ThreadStack
 from gputui.model.mask import Mask
-from gputui.model.readings import Origin, Process
+from gputui.model.readings import Process
 from gputui.model.snapshot import Snapshot
-from gputui.process.identity import ProcessId
+from gputui.monitor.history import History
 from gputui.runtimes.numbering import Numbers, OpenCLNumber
 from gputui.sources.process_tree import Relative
 from gputui.stress.record import Run
-from gputui.system.context import Context
+from gputui.why.explanation import Explanation, Where
 
-USER = "demo"
+T = TypeVar("T")
+WORKING_FRAMES = (
+    *STUCK_FRAMES[:1],
+    Frame("train.py", 61, "train_epoch"),
+    Frame("/usr/lib/python3/site-packages/torch/_tensor.py", 647, "backward"),
+)
 VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "ROCR_VISIBLE_DEVICES", "intel": "ZE_AFFINITY_MASK"}
 
 
@@ -42,15 +47,28 @@ def _vendor_index(card: Device) -> int:
     return sum(model.vendor == card.vendor for model in MODELS[: card.index])
 
 
-SUPERVISOR = ProcessId(0, 0, "simulated")
+def _with_place(one: Explanation, pid: int | None) -> Explanation:
+    """Return the explanation with the line that the training program with this PID spends its time in."""
+    if pid != STUCK_PID:
+        return replace(one, where=(Where(pid, "train.py", 61, "train_epoch", 64, "torch.backward"),)) if pid else one
+    return replace(
+        one,
+        cause="stuck",
+        summary="The card looks busy, but rank 1 has launched fewer all-reduce operations than rank 0.",
+        advice="Look for a branch that only some ranks take. Stop the job, since it will not go on by itself.",
+        where=(Where(pid, "train.py", 68, "train_epoch", 100, "torch.distributed.all_reduce"),),
+    )
+
+
+def _without(by_card: dict[str, T], cards: Sequence[Device]) -> dict[str, T]:
+    return {id: value for id, value in by_card.items() if all(id != card.id for card in cards)}
 
 
 class DemoControls(Controls):
     def __init__(self, feed: DemoFeed) -> None:
         self._feed, self._rig = feed, feed.rig
         self.stress_duration_s = DURATION_S
-        self._pids = count(52000)
-        self._jobs: dict[int, tuple[Job, DemoProgram]] = {}
+        self.jobs = DemoJobs(feed)
         self._runs: list[SimulatedRun] = []
 
     def refresh(self) -> None:
@@ -94,7 +112,7 @@ class DemoControls(Controls):
         self._rig.masks = self._rig.masks | {card.id: mask for card in cards} | kept
 
     def unmask(self, cards: Sequence[Device], devices: Sequence[Device]) -> None:
-        self._rig.masks = {id: mask for id, mask in self._rig.masks.items() if all(id != card.id for card in cards)}
+        self._rig.masks = _without(self._rig.masks, cards)
 
     def mask_caution(self, cards: Sequence[Device], devices: Sequence[Device], *, hard: bool) -> str | None:
         return None
@@ -105,6 +123,20 @@ class DemoControls(Controls):
     def label(self, cards: Sequence[Device], devices: Sequence[Device], name: str) -> None:
         labels = self._rig.labels | {card.id: name for card in cards}
         self._rig.labels = {id: label for id, label in labels.items() if label}
+
+    def reserve(self, cards: Sequence[Device], devices: Sequence[Device], request: ReservationRequest) -> list[str]:
+        until = clock.timestamp(request.until_s)
+        claim = Claim("reservation", printable(request.owner or USER), until=until, reason=request.reason)
+        self._rig.reservations = self._rig.reservations | {card.id: claim for card in cards}
+        return [f"{card.title} is {describe_reservation(claim)}" for card in cards]
+
+    def release(self, cards: Sequence[Device], devices: Sequence[Device]) -> list[str]:
+        ended = [card for card in cards if card.id in self._rig.reservations]
+        self._rig.reservations = _without(self._rig.reservations, cards)
+        return [f"{card.title} is no longer reserved" for card in ended]
+
+    def clear_faults(self, cards: Sequence[Device], devices: Sequence[Device]) -> None:
+        self._rig.verdicts = _without(self._rig.verdicts, cards)
 
     def choose(self, cards: Sequence[Device], snapshot: Snapshot) -> Choice:
         now = self._rig.snapshot(self._rig.elapsed_s())
@@ -122,62 +154,17 @@ class DemoControls(Controls):
     def settings_line(self, choice: Choice) -> str:
         return " ".join(f"{name}={value}" for name, value in self.preview(choice, isolate=False).variables.items())
 
-    def _start(self, cards: Sequence[Device], command: str, load: float, claim: Claim) -> DemoProgram:
-        pid, origin, now_s = next(self._pids), Origin("systemd", "gputui.scope"), self._rig.elapsed_s()
-        copies = [DemoProgram(pid, c.index, USER, command, origin, now_s, 1.5, demo_cards.steady(load)) for c in cards]
-        self._rig.claims = self._rig.claims | {pid: claim}
-        self._rig.programs += tuple(copies)
-        self.refresh()
-        return copies[0]
-
     def _end(self, pid: int) -> None:
-        self._rig.ended_s = {pid: self._rig.elapsed_s()} | self._rig.ended_s
+        self._rig.end(pid)
         self.refresh()
-
-    def command(self, line: str) -> Command:
-        return Command((), Verbatim(line.strip()))
-
-    def launch(self, request: Request, command: Command) -> int:
-        """Start a simulated job at once, and return its number. The demo has no queue."""
-        submission = Submission(request, Verbatim(""), clock.timestamp(), Context())
-        return self._run_job(state.new(len(self._jobs) + 1, command, submission, 0, waits=False))
-
-    def _run_job(self, job: Job) -> int:
-        ids = tuple((job.submission.request.gpus or self._rig.snapshot(0).devices[-2].id).split(","))
-        cards = [card for card in map(demo_cards.identity, range(len(MODELS))) if card.id in ids]
-        program = self._start(cards, printable(job.command.line or ""), 68, Claim("job", USER, job=job.id))
-        attempt = Attempt(clock.timestamp(), ids, monotonic_s=program.started_s)
-        self._jobs = self._jobs | {job.id: (state.start(job, job, attempt, SUPERVISOR, ()), program)}
-        return job.id
-
-    def jobs(self, only: int | None = None) -> JobList:
-        return JobList(
-            [self._current_record(job, one) for job, one in reversed(self._jobs.values()) if only in (None, job.id)]
-        )
-
-    def _current_record(self, job: Job, program: DemoProgram) -> Job:
-        """Return the job, marked as stopped if its simulated program has ended."""
-        if (ended_s := self._rig.ended_s.get(program.pid)) is None:
-            return job
-        now = Now(clock.epoch_s(job.latest.started or "") + ended_s - program.started_s, ended_s)
-        return state.finish(state.stop(job, now), SUPERVISOR, None, None, now)
-
-    def output(self, job: Job) -> Output:
-        program = self._jobs[job.id][1]
-        steps = int(self._rig.ended_s.get(program.pid, self._rig.elapsed_s()) - program.started_s)
-        return Output([f"simulated step {step}" for step in range(max(0, steps - 200), steps + 1)], "simulated")
-
-    def stop_jobs(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            self._end(self._jobs[job.id][1].pid)
-
-    def retry_jobs(self, jobs: Sequence[Job]) -> None:
-        for job in (job for job in jobs if not job.is_active):
-            self._run_job(state.retry(job, 0))
 
     def start_stress(self, choice: Choice, *, force: bool) -> Run:
         claim = Claim("stress", USER)
-        workers = {card.id: self._start([card], "gputui-stress", 97, claim) for card in choice.cards}
+        workers = {
+            card.id: self._rig.start([card.index], "gputui-stress", 1.5, demo_cards.steady(97), claim)
+            for card in choice.cards
+        }
+        self.refresh()
         self._runs = [run := SimulatedRun(len(self._runs) + 1, self._rig, workers), *self._runs]
         return run.record()
 
@@ -191,10 +178,13 @@ class DemoControls(Controls):
     def runs(self) -> list[Run]:
         return [run.record() for run in self._runs]
 
-    def check(self, cards: Sequence[Device], progress: Callable[[str], None], *, force: bool) -> CheckResult:
+    def check(self, cards: Sequence[Device], progress: Callable[[str], None], request: CheckRequest) -> CheckResult:
         progress("Stress-testing the cards")
-        self.start_stress(Choice(list(cards), cards), force=force)
+        self.start_stress(Choice(list(cards), cards), force=request.force)
         return demo_stress.wait_for_check(self._runs[0], cards)
+
+    def write_report(self, result: CheckResult, path: Path) -> None:
+        raise GputuiError("The demo writes no report, since it touches no file.")
 
     def family(self, process: Process) -> list[Relative]:
         command = process.command or ""
@@ -205,6 +195,32 @@ class DemoControls(Controls):
             Relative(process.pid, 2, command),
             *workers,
         ]
+
+    def stacks(self, process: Process) -> Stacks:
+        if "train.py" not in (process.command or ""):
+            return Stacks(process.pid, error="denied" if process.name == "python" else "not-python")
+        return (
+            STUCK_STACKS
+            if process.pid == STUCK_PID
+            else Stacks(process.pid, (ThreadStack(process.pid, WORKING_FRAMES),))
+        )
+
+    def explain(self, is_wanted: Callable[[], bool]) -> list[Explanation]:
+        history, snapshots = History(1), self._rig.lead_in(self._rig.elapsed_s(), 1)
+        for snapshot in snapshots:
+            history.add(snapshot, fills_gap=False)
+        trainers = {
+            card.id: one.pid
+            for card in snapshots[-1].cards
+            for one in card.processes
+            if "train.py" in (one.command or "")
+        }
+        return [_with_place(one, trainers.get(one.id)) for one in history.recent.explanations(snapshots[-1].cards)]
+
+    def set_paused(self, process: Process, report: Callable[[str], None], *, paused: bool) -> None:
+        self._rig.set_paused(process.pid, paused=paused)
+        self.refresh()
+        report(f"PID {process.pid} is {'paused, and its GPU memory moved into RAM' if paused else 'resumed'}")
 
     def signal(self, process: Process, number: Signals) -> None:
         self._end(process.pid)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from gputui.base.errors import GputuiError
+from gputui.base.errors import GputuiError, cause_of
 from gputui.base.records import replace
-from gputui.base.text import printable
-from gputui.controls.base import Controls, JobList, Output, Preview, QuarantinePlan
+from gputui.controls.base import CheckRequest, Controls, Preview, QuarantinePlan, ReservationRequest
+from gputui.controls.local_jobs import LocalJobs
 from gputui.model.device import Device
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
@@ -22,25 +23,24 @@ from gputui.store.storage import ChangeWatch
 from gputui.system import SYSTEM
 
 if TYPE_CHECKING:
+    from pathlib import Path
     from signal import Signals
 
     from gputui.check.findings import CheckResult
     from gputui.doctor.findings import Report
-    from gputui.jobs.state import Command, Job
-    from gputui.launch.request import Request
     from gputui.masking.plan import Choice
+    from gputui.model.inspection import Stacks
     from gputui.runtimes.numbering import Numbers
     from gputui.sources.process_tree import Relative
     from gputui.stress.record import Run
-
-KEPT_OUTPUT_LINES = 200
-MAX_LISTED_PER_KIND = 500  # applies to waiting jobs and to ended jobs separately
+    from gputui.why.explanation import Explanation
 
 
 class LocalControls(Controls):
     def __init__(self, monitor: Monitor) -> None:
         self._monitor, self._settings = monitor, monitor.settings
         self.stress_duration_s = self._settings.stress_duration_s
+        self.jobs = LocalJobs(self._settings)
         self._stress_folder, self._watch = paths.state_dir() / "stress", ChangeWatch()
 
     def refresh(self) -> None:
@@ -102,6 +102,21 @@ class LocalControls(Controls):
 
         masks.label(cards, devices, name)
 
+    def reserve(self, cards: Sequence[Device], devices: Sequence[Device], request: ReservationRequest) -> list[str]:
+        from gputui.launch import reserving
+
+        return reserving.reserve(cards, devices, request.owner, request.until_s, request.reason)
+
+    def release(self, cards: Sequence[Device], devices: Sequence[Device]) -> list[str]:
+        from gputui.launch import reserving
+
+        return reserving.release(cards, devices, {card.id for card in cards}).ended
+
+    def clear_faults(self, cards: Sequence[Device], devices: Sequence[Device]) -> None:
+        from gputui.store import faults
+
+        faults.clear({card.id for card in cards}, devices)
+
     def choose(self, cards: Sequence[Device], snapshot: Snapshot) -> Choice:
         """Select these cards as if the user had named each of them with -g."""
         from gputui.masking import plan
@@ -121,52 +136,6 @@ class LocalControls(Controls):
 
         return shells.settings_line(choice, os.environ)
 
-    def command(self, line: str) -> Command:
-        from gputui.jobs import command_line, submit
-
-        submit.require_surviving_logout(self._settings)
-        return command_line.parse(line)
-
-    def launch(self, request: Request, command: Command) -> int:
-        from gputui.jobs import submit
-
-        return submit.submit(request, [command], submit.Options(), self._settings, lambda _: None)[0]
-
-    def jobs(self, only: int | None = None) -> JobList:
-        from gputui.jobs import queue_status
-        from gputui.jobs.catalog import Catalog
-
-        try:
-            catalog = Catalog()
-            jobs, totals = catalog.recent(MAX_LISTED_PER_KIND) if only is None else (catalog.load([only]), None)
-            positions = queue_status.positions(catalog, jobs)
-        except GputuiError as error:
-            return JobList(errors=[str(error)])
-        return JobList(jobs[::-1], positions, totals, catalog.own.machine, list(catalog.errors.values()))
-
-    def output(self, job: Job) -> Output:
-        from gputui.jobs import files, logs
-        from gputui.jobs.store import Store
-
-        path = Store(files.database(job.submission.machine)).log(job.id)
-        return Output(logs.last_lines(path)[-KEPT_OUTPUT_LINES:], printable(str(path)))
-
-    def stop_jobs(self, jobs: Sequence[Job]) -> None:
-        from gputui.jobs import stopping
-        from gputui.jobs.catalog import Catalog
-
-        outcome = stopping.stop(catalog := Catalog(), catalog.load(job.id for job in jobs))
-        outcome.raise_if_refused()
-        if not outcome.ids:
-            raise GputuiError("none of those jobs is running" if jobs[1:] else f"job {jobs[0].id} is not running")
-
-    def retry_jobs(self, jobs: Sequence[Job]) -> None:
-        from gputui.jobs import steering, submit
-        from gputui.jobs.catalog import Catalog
-
-        submit.require_surviving_logout(self._settings)
-        steering.retry(Catalog(), jobs).raise_if_refused()
-
     def start_stress(self, choice: Choice, *, force: bool) -> Run:
         from gputui.stress import control, schedule
 
@@ -185,17 +154,54 @@ class LocalControls(Controls):
 
         return runs.recent()
 
-    def check(self, cards: Sequence[Device], progress: Callable[[str], None], *, force: bool) -> CheckResult:
+    def check(self, cards: Sequence[Device], progress: Callable[[str], None], request: CheckRequest) -> CheckResult:
         from gputui.check.procedure import Check, CheckOptions
         from gputui.stress import control
 
-        options = CheckOptions(",".join(card.id for card in cards), force=force)
+        options = CheckOptions(",".join(card.id for card in cards), request.level, request.expected, request.force)
         return Check(self._settings, options, progress, control.wait_for_end).run()
+
+    def write_report(self, result: CheckResult, path: Path) -> None:
+        from gputui.check import report
+
+        try:
+            path.write_text(report.page(result), encoding="utf-8")
+        except OSError as error:
+            raise GputuiError(f"cannot write {path}: {cause_of(error)}") from None
 
     def family(self, process: Process) -> list[Relative]:
         from gputui.sources import process_tree
 
         return process_tree.family(process)
+
+    def stacks(self, process: Process) -> Stacks:
+        from gputui.sources.stacks.client import StackClient
+
+        with StackClient() as client:
+            return client.read(process.pid)
+
+    def explain(self, is_wanted: Callable[[], bool]) -> list[Explanation]:
+        """Watch the cards and their processes as `gputui why` does, or until `is_wanted` returns False."""
+        from gputui.monitor import examination
+        from gputui.monitor.profiler import Profiler
+
+        settings = replace(self._settings, interval_s=examination.INTERVAL_S, opencl=False)
+        with Monitor(settings, depth="full") as monitor, Profiler(examination.DEFAULT_DURATION_S) as profiler:
+            first = monitor.wait_for_readings()
+            watched = examination.Examination(first, {card.id for card in first.cards}, None, profiler)
+            watched.watch(takewhile(lambda _: is_wanted(), monitor.snapshots()), None, lambda: None)
+            return watched.explanations()
+
+    def set_paused(self, process: Process, report: Callable[[str], None], *, paused: bool) -> None:
+        from gputui.controls.pausing import reporting
+        from gputui.launch import signals
+
+        signals.send(process, None)
+        with reporting(self._settings, report) as control:
+            if paused:
+                control.pause_processes([process.pid])
+            else:
+                control.resume_processes([process.pid], waits=False)
 
     def signal(self, process: Process, number: Signals) -> None:
         from gputui.launch import signals

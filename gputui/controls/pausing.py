@@ -10,6 +10,7 @@ import psutil
 
 from gputui.base import clock
 from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, GputuiError, UnknownError
+from gputui.base.records import replace
 from gputui.jobs import pause_copy, steering
 from gputui.jobs import pausing as job_pausing
 from gputui.jobs.catalog import Catalog
@@ -17,7 +18,7 @@ from gputui.jobs.state import Job, State
 from gputui.jobs.steering import Outcome
 from gputui.monitor.local import Monitor
 from gputui.pause import members, pausing, resuming, wording
-from gputui.pause.progress import OnActivity
+from gputui.pause.progress import Activity, OnActivity
 from gputui.pause.resuming import NoRoomError, Turn
 from gputui.process import pauses
 from gputui.process.identity import ProcessId
@@ -142,3 +143,19 @@ class PauseControl:
         if records or resuming.continue_unrecorded(target, monitor, self._on_activity):
             return wording.describe_resume(target.title, next(iter(records), None))
         return f"{target.title} is not paused"
+
+
+@contextmanager
+def reporting(settings: Settings, report: Callable[[str], None]) -> Iterator[PauseControl]:
+    """Yield a control for the dashboard, which reports its progress, and at the end its messages or an error."""
+    messages: list[str] = []
+
+    def show(activity: Activity) -> None:
+        report(activity.text + ("…" if activity.fraction is None else f": {activity.fraction:.0%}"))
+
+    with PauseControl(replace(settings, opencl=False), messages.append, show) as control:
+        yield control
+    if control.errors:
+        raise GputuiError(". ".join(messages))
+    if messages:
+        report(". ".join(messages))

@@ -83,7 +83,10 @@ class Catalog:
             waiting, ended = tables.ids_of_kind("waiting", max_per_kind), tables.ids_ended_last(max_per_kind)
             return [*tables.ids_of_kind("running"), *waiting, *ended]
 
+        return RecentJobs(self.load(self.collect(ids)), self.totals())
+
+    def totals(self) -> Totals:
         totals = self.collect(lambda tables: [tables.totals()])
         counts = sum((Counter(one.counts) for one in totals), Counter[str]())
         failures = sum((Counter(one.failures) for one in totals), Counter[str]())
-        return RecentJobs(self.load(self.collect(ids)), Totals(counts, sum(one.card_s for one in totals), failures))
+        return Totals(counts, sum(one.card_s for one in totals), failures)

@@ -1,20 +1,18 @@
 """Reads and writes a job's log, which has the program's output and gputui's own messages."""
 
 import os
-import re
 import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from gputui.base.text import printable
+from gputui.base.text import terminal_line
 from gputui.jobs import files
 from gputui.process import daemon
 from gputui.system import SYSTEM
 
 CHUNK_BYTES, MAX_ERROR_BYTES = 2**16, 2**19
-ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # such as colours
 
 
 def open_to_append(path: Path) -> BinaryIO:
@@ -87,6 +85,5 @@ def last_lines(path: Path, start: int = 0, max_bytes: int = CHUNK_BYTES) -> list
     with suppress(OSError), path.open("rb") as log:
         log.seek(max(start, path.stat().st_size - max_bytes))
         text = log.read(max_bytes).decode(errors="replace").rstrip()
-        lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n") if text)
-        return [printable(ESCAPES.sub("", line).expandtabs()) for line in lines]
+        return [terminal_line(line) for line in text.split("\n") if text]
     return []

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gputui.jobs import delays, schedulers
 from gputui.jobs.catalog import Catalog
 from gputui.jobs.state import Job
+from gputui.jobs.store import Store
 from gputui.jobs.tables import group_of, lane_of
 from gputui.launch import order
 from gputui.launch.order import Waiting
@@ -39,6 +40,7 @@ class OtherUsersJobs(NamedTuple):
     ids: tuple[tuple[int, ...], ...] = ()  # the first few ranges
     devices: tuple[str, ...] = ()
     waits_for: str | None = None
+    place: int | None = None  # of the first of these jobs, if they wait
 
 
 def resume_key(job: Job) -> str:
@@ -71,7 +73,9 @@ def positions(catalog: Catalog, jobs: Sequence[Job]) -> dict[int, QueuePosition]
         return found
     with catalog.own.read() as tables:
         if len(queued) > FEW_JOBS:
-            ahead = {id: count for count, id in enumerate(tables.ids_of_kind("waiting"))}
+            ahead = {id: count for count, id in enumerate(tables.ids_of_kind("waiting", len(queued)))}
+            if any(job.id not in ahead for job in queued):
+                ahead = {id: count for count, id in enumerate(tables.ids_of_kind("waiting"))}
         else:
             ahead = {job.id: tables.count_ahead(job) for job in queued}
         unmet = {id: tables.unmet(one, 1) for id, one in {job.submission.id: job.submission for job in queued}.items()}
@@ -127,14 +131,14 @@ def explanation(catalog: Catalog, job: Job, position: QueuePosition) -> str:
     return f"needs {position.waits_for}" + (f": {job.submission.folder}" if is_folder else "")
 
 
-def other_users(catalog: Catalog) -> list[OtherUsersJobs]:
+def other_users(store: Store) -> list[OtherUsersJobs]:
     """Return other users' jobs, and anyone's foreground commands, that hold cards or wait for them.
 
     The facts come from the lock files and queue files that all users can read, which contain no command lines.
     """
-    with catalog.own.read() as tables:
+    with store.read() as tables:
         own_pids = {one.pid for job in tables.with_supervisors() for one in (job.supervisor, job.resumer) if one}
-    own_pids |= {scheduler.process.pid for scheduler in schedulers.find_all(catalog.own).values()}
+    own_pids |= {scheduler.process.pid for scheduler in schedulers.find_all(store).values()}
     running: dict[tuple[str | None, int | None, int | None], list[str]] = {}
     for card, held in sorted(claims.by_card().items()):
         for claim in (claim for claim in held if claim.kind == "job" and claim.pid not in own_pids):
@@ -143,8 +147,12 @@ def other_users(catalog: Catalog) -> list[OtherUsersJobs]:
         OtherUsersJobs(user, "running", 1, ((job, job),) if job else (), tuple(cards))
         for (user, job, _), cards in running.items()
     ]
-    for file in (file.value for file in queue_entries.waiting() if file.value.pid not in own_pids):
-        for entry in file.tickets[: queue_entries.MAX_ENTRIES]:
+    files, starts = queue_entries.waiting(), queue_entries.starts_by_user()
+    entries = [Waiting(file.uid, entry) for file in files for entry in file.value.tickets[: queue_entries.MAX_ENTRIES]]
+    for file in (file for file in files if file.value.pid not in own_pids):
+        for entry in file.value.tickets[: queue_entries.MAX_ENTRIES]:
             ids = tuple(pair for pair in entry.jobs if len(pair) == 2)
-            found.append(OtherUsersJobs(file.user, "waiting", max(1, entry.job_count), ids, (), entry.waits_for))
+            ahead = sum(one.job_count for uid, one in entries if uid == file.uid and one.since_s < entry.since_s)
+            place, job_count = order.place(file.uid, entry.since_s, ahead, entries, starts), max(1, entry.job_count)
+            found.append(OtherUsersJobs(file.value.user, "waiting", job_count, ids, (), entry.waits_for, place))
     return found

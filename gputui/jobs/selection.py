@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gputui.base.errors import GputuiError
 from gputui.base.text import describe_unknown
 from gputui.jobs import files
+from gputui.jobs.actions import JOB_ACTIONS
 from gputui.jobs.catalog import Catalog, no_such_job
 from gputui.jobs.tables import Tables
 
@@ -34,13 +35,13 @@ class JobSelection(NamedTuple):
     has_only_numbers: bool = False
 
 
-def check_name(name: str, reserved: tuple[str, ...]) -> None:
+def check_name(name: str) -> None:
     """Raise GputuiError unless `gputui jobs` could select a job by this name."""
     if not re.fullmatch(rf"[^\s,#-][^\s,]{{0,{MAX_NAME_LENGTH - 1}}}", name) or not name.isprintable():
         raise GputuiError(
             f"a job's name must have 1 to {MAX_NAME_LENGTH} characters, no space or comma, and no - or # at its start"
         )
-    if NUMBERS.fullmatch(name.replace("–", "-")) or name.casefold() in (*GROUPS, *reserved):
+    if NUMBERS.fullmatch(name.replace("–", "-")) or name.casefold() in (*GROUPS, *JOB_ACTIONS):
         raise GputuiError(f"{name!r} cannot be a job's name, since `gputui jobs` reads it as a number or keyword")
 
 

@@ -140,6 +140,27 @@ class Tables:
     def get_many(self, ids: Iterable[int]) -> list[Job]:
         return list(filter(None, map(self.get, ids)))
 
+    def get_changed(self, ids: Iterable[int], known: dict[int, tuple[str, Job]]) -> list[Job]:
+        """Return the jobs like `get_many`, but decode only those whose record differs from the one kept in `known`."""
+        query, jobs = "SELECT id, submission, record FROM jobs WHERE id IN (SELECT value FROM json_each(?))", []
+        for id, submission, record in self._database.execute(query, [json.dumps(list(ids))]).fetchall():
+            if id not in known or (known[id][0], known[id][1].submission) != (record, self.submission(submission)):
+                known[id] = record, replace(_decoded(Job, record), submission=self.submission(submission))
+            jobs.append(known[id][1])
+        return jobs
+
+    def ids_matching(self, words: Sequence[str], limit: int) -> list[int]:
+        """Return the newest jobs that have every word in their number, kind, name, command or reason."""
+        parts = ["id", "kind", "(SELECT name FROM submissions WHERE id = submission)"]
+        parts += [f"json_extract(record, '$.{key}')" for key in ("command.line", "command.arguments", "reason.message")]
+        text = " || ' ' || ".join(f"coalesce({part}, '')" for part in parts)
+        conditions = " AND ".join([f"instr(lower({text}), ?)"] * len(words))
+        return self._column(f"SELECT id FROM jobs WHERE {conditions} ORDER BY id DESC LIMIT ?", *words, limit)
+
+    def ids_failed_last(self, limit: int) -> list[int]:
+        query = "SELECT id FROM jobs WHERE kind IN ('failed', 'vanished') ORDER BY since_s DESC, position DESC LIMIT ?"
+        return self._column(query, limit)
+
     def ids_between(self, low: int, high: int) -> list[int]:
         return self._column("SELECT id FROM jobs WHERE id BETWEEN ? AND ?", low, high)
 

@@ -14,13 +14,15 @@ def check(process: Process) -> None:
         raise GputuiError(f"PID {process.pid} is outside this container, so gputui cannot send it a signal")
 
 
-def send(process: Process, number: signal.Signals) -> None:
+def send(process: Process, number: signal.Signals | None) -> None:
+    """Send the signal. With None, only make sure that the PID still belongs to the same process."""
     check(process)
     try:
         live = psutil.Process(process.pid)
         if abs(live.create_time() - (process.started_s or 0)) > 1:
             raise psutil.NoSuchProcess(process.pid)
-        live.send_signal(number)
+        if number:
+            live.send_signal(number)
     except psutil.NoSuchProcess:
         raise GputuiError(f"{process.name} (PID {process.pid}) has already ended") from None
     except psutil.AccessDenied:

@@ -6,7 +6,7 @@ import site
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from gputui.model.availability import compute_processes
 from gputui.model.device import Device
@@ -22,6 +22,9 @@ from gputui.why.observation import Observation
 from gputui.why.refinement import CardEvidence, refine, with_pauses
 from gputui.why.signals import Signals, Tally
 from gputui.why.stuck import JobEvidence
+
+INTERVAL_S = 0.2  # NVML's load is a mean over this time, so samples at this rate leave no gap
+DEFAULT_DURATION_S = 5
 
 
 def _sudo_why() -> str:
@@ -48,6 +51,18 @@ class Examination:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._began_at
+
+    def watch(self, snapshots: Iterable[Snapshot], duration_s: float | None, on_extended: Callable[[], None]) -> None:
+        """Take snapshots for `duration_s`. By default, go on for longer while a card seems to be stuck."""
+        ends_s, is_extended = duration_s or DEFAULT_DURATION_S, False
+        for snapshot in snapshots:
+            self.add(snapshot)
+            if self.seconds > ends_s - INTERVAL_S / 2:
+                if duration_s or (needed_s := self.needed_s()) < self.seconds + INTERVAL_S:
+                    break
+                if not is_extended:
+                    on_extended()
+                ends_s, is_extended = min(needed_s, ends_s + 1), True
 
     def add(self, snapshot: Snapshot) -> None:
         pids, workers = self._tree.pids_on(snapshot.cards) if self._tree else None, busy_main_pids(snapshot.cards)

@@ -7,13 +7,13 @@ from operator import attrgetter
 
 from gputui.base import units
 from gputui.base.text import count, join_and
-from gputui.model import availability
+from gputui.model import availability, health
 from gputui.model.availability import describe_holder, describe_reservation_term
 from gputui.model.device import Claim, Device
 from gputui.model.problem import Problem
 from gputui.model.readings import SPECS, Link
 from gputui.model.selector import GROUPS
-from gputui.render.lines import DASH, Span, clipped, optional, width_of
+from gputui.render.lines import DASH, Span, clipped, clipped_at_word, optional, width_of
 
 HOT_MARGIN_C = 5
 USUAL_LIMIT_C = 95
@@ -125,8 +125,8 @@ def share(part: float | None, whole: float | None) -> float | None:
     return None if part is None or not whole else part / whole
 
 
-def state(device: Device, under_test: Span | None = None) -> Span:
-    """Return the card's health and availability as one short label, for the STATE column."""
+def state(device: Device, *, has_failed_test: bool = False) -> Span:
+    """Return the card's health as one short label, or why its health is not known, for the STATE column."""
     if device.kind == "accelerator" and not device.is_card and not device.mask:
         return "not a GPU", "muted"
     if device.state == "stale":
@@ -135,9 +135,9 @@ def state(device: Device, under_test: Span | None = None) -> Span:
         return "quarantined" if device.has("quarantined") else "masked", "memory bold"
     if device.state in ("lost", "no-driver"):
         return device.state, "critical bold"
-    if under_test:
-        return under_test
-    if device.mask:
+    if has_failed_test:
+        return "failed", "critical bold"
+    if device.mask and device.hard_masked:
         return MASK_LABELS[device.mask.strength], "memory bold"
     if device.withheld_by:
         return "withheld", "muted"
@@ -146,13 +146,9 @@ def state(device: Device, under_test: Span | None = None) -> Span:
     if device.state != "ok":
         return device.state, "muted"
     if problem := device.fault or device.has("masks-unknown", "past-unknown", "compute-mode", "no-instances"):
-        return clipped(problem.meaning.label, MAX_STATE_WIDTH), "warning bold"
+        return clipped_at_word(problem.meaning.label, MAX_STATE_WIDTH), "warning bold"
     if not device.accessible:
         return "no access", "warning bold"
-    if device.availability == "withheld":
-        return "withheld", "memory"
-    if device.availability in ("held", "reserved"):
-        return device.availability, "accent bold"
     if not device.is_card:
         return device.kind, "muted"
     if device.health == "unknown":
@@ -164,9 +160,18 @@ def is_free(device: Device) -> bool:
     return GROUPS["free"](device)
 
 
+def is_set_aside(device: Device) -> bool:
+    """Return whether a soft mask or a variable keeps programs off a card that gputui still reads."""
+    return not device.hard_masked if device.mask else bool(device.hidden_by and not device.withheld_by)
+
+
 def use(device: Device) -> list[Span]:
     """Return who is using the card, for the USER column. A card that has stopped answering shows its last user."""
     is_stale = device.state == "stale"
+    if is_set_aside(device):
+        users = availability.users_of(device)[:1]
+        label = "masked" if device.mask else "withheld", "memory bold"
+        return [label, *((f" {clipped(user, MAX_USER_WIDTH)}", "load bold") for user in users)]
     if not device.is_card or not (is_stale or device.availability in ("free", "busy", "held", "reserved", "masked")):
         return []
     if not (users := availability.users_of(device)):
@@ -180,6 +185,26 @@ def use(device: Device) -> list[Span]:
     return [(names, "load bold")]
 
 
+def claim_label(device: Device) -> str:
+    """Return what holds the card for the first of its users: "job 7", "jobs 7,8", "testing", "reserved" or nothing."""
+    own = [claim for claim in device.claims if claim.user == device.claims[0].user]
+    if ids := sorted({claim.job for claim in own if claim.kind == "job" and claim.job}):
+        return f"{len(ids)} jobs" if ids[2:] else f"job{'s' * (len(ids) > 1)} {','.join(map(str, ids))}"
+    kinds = {claim.kind for claim in own}
+    return "testing" if "stress" in kinds else "run" if "job" in kinds else "reserved" if kinds else ""
+
+
+def overheated(device: Device) -> dict[str, float]:
+    """Return the reading of each sensor that makes the card too hot, by the sensor's name."""
+    sensors = health.overheated_sensors(device) if device.has("too-hot") else ()
+    return {sensor: device.temperatures[sensor][0] or 0 for sensor in sensors}
+
+
+def driver_versions(cards: Sequence[Device]) -> list[str]:
+    versions = (f"{card.driver} {card.driver_version}" for card in cards if card.driver and card.driver_version)
+    return [text.replace("nvidia", "NVIDIA", 1) for text in dict.fromkeys(versions)]
+
+
 def _note(device: Device, problem: Problem) -> str:
     match problem.code:
         case "stress-failed" if device.last_stress and device.last_stress.reason:
@@ -188,6 +213,8 @@ def _note(device: Device, problem: Problem) -> str:
             return f"Xid {device.errors.last_xid}"
         case "xid" | "other":
             return problem.detail
+        case "too-hot" if sensors := [f"{name} {c:.0f}°C" for name, c in overheated(device).items() if name != "edge"]:
+            return ", ".join(sensors)
         case "link-narrow":
             return f"x{device.link.width} link"
         case "power-limit":
@@ -211,12 +238,14 @@ def holders(claims: Sequence[Claim]) -> list[str]:
 
 
 def notes(device: Device) -> list[Span]:
-    """Return the entries of the card's NOTES column, worst first, without any that the STATE column shows."""
+    """Return the entries of the card's NOTES column, worst first, without any that STATE or USER shows."""
     found = [(_note(device, problem), SEVERITY_STYLES[problem.severity]) for problem in device.problems]
-    if device.availability == "reserved" and device.reservation and not device.processes:  # USER names the owner
+    if device.availability == "reserved" and device.reservation:  # USER names the owner
         found.append((describe_reservation_term(device.reservation), "accent"))
     else:
-        found += [(text, "accent") for text in holders(device.claims)]
+        named = [(one.user, one.kind) for one in device.claims[:1]]
+        others = [one for one in device.claims if (one.user, one.kind) not in named or one.holder_pid]
+        found += [(text, "accent") for text in holders(others)]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))
@@ -225,7 +254,7 @@ def notes(device: Device) -> list[Span]:
     found += optional(device.memory_shared, "shared memory", "muted")
     found += optional(device.display, "display", "muted")
     state_text = state(device)[0]
-    return [note for note in dict.fromkeys(found) if clipped(note[0], MAX_STATE_WIDTH) != state_text]
+    return [note for note in dict.fromkeys(found) if note[0] != state_text]
 
 
 def cause_style(cause: str) -> str:

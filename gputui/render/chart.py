@@ -1,4 +1,4 @@
-"""Draws line graphs in braille characters, which have 2 by 4 dots, in a box with a scale and a time axis."""
+"""Draws a graph in a box with a scale and a time axis."""
 
 import re
 from array import array
@@ -10,17 +10,9 @@ from typing import NamedTuple
 
 from gputui.monitor.time_series import Window, mean
 from gputui.render.lines import Line, Span, box_edge, line_width
-from gputui.render.palette import BRAILLE, BRAILLE_ROWS
+from gputui.render.plot import GAP, plot
 
-GAP = -1
-GLYPHS = [" ", *(chr(BRAILLE + dots) for dots in range(1, 256))]
-# DOTS[side][heights] has the braille bits for one side of a cell. `heights` is a 4-bit mask, whose bit 0 is the bottom.
-DOTS = [
-    [sum(BRAILLE_ROWS[3 - height][side] for height in range(4) if heights >> height & 1) for heights in range(16)]
-    for side in (0, 1)
-]
-RUNS = re.compile(rb"(.)(?:\1|\0)*", re.DOTALL)  # blanks need no colour of their own
-TICKS_S: tuple[int, ...] = (5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+TICKS_S: tuple[int, ...] = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
 TICKS_S += tuple(days * 86400 for days in (2, 7, 15, 30, 60, 120, 180))
 MIN_CELLS_PER_TICK = 9
 SCALE_WIDTH = 5
@@ -36,7 +28,7 @@ class Curve(NamedTuple):
 
 
 class Chart(NamedTuple):
-    curves: Sequence[Curve]  # where two curves cross, the first one's colour is used
+    curves: Sequence[Curve]  # the first is a filled area, and the others are lines in front of it
     range_s: float
     title: Sequence[Span]
     corner: Sequence[Span]
@@ -46,16 +38,16 @@ class Chart(NamedTuple):
 
 
 def points(window: Window, range_s: float, columns: int) -> list[float]:
-    """Resample the window's values to `columns` columns of dots, which cover the last `range_s` seconds.
+    """Resample the window's values to `columns` columns, which cover the last `range_s` seconds.
 
-    Each column stands for a fixed span of time, and the columns scroll by whole characters. So only the end of a graph
-    changes until a character is full, which saves most of the output and keeps peaks from flickering.
+    Each column stands for a fixed span of time. So only the end of a graph changes until a column is complete, which
+    saves most of the output and keeps peaks from flickering.
     """
     values, steps = window.values, range_s / window.step_s / columns
     if not values:
         return [nan] * columns
     first_step, last = window.end - len(values), floor((window.end - 1) / steps)
-    starts = [column * steps - first_step for column in range((last | 1) + 1 - columns, (last | 1) + 2)]
+    starts = [column * steps - first_step for column in range(last + 1 - columns, last + 2)]
     if steps > 1:
         edges = [max(0, -floor(-start)) for start in starts]
         return [mean(values[start:end]) for start, end in pairwise(edges)]
@@ -70,9 +62,9 @@ def points(window: Window, range_s: float, columns: int) -> list[float]:
 
 
 def _levels_of(packed: Curve, range_s: float, width: int, height: int) -> tuple[int, ...]:
-    """Return the curve's height in dots for each column, or GAP. The curve's values are packed as float bytes."""
+    """Return each column's height in eighths of a row, or GAP. The curve's values are packed as float bytes."""
     window = packed.window._replace(values=array("f", packed.window.values).tolist())
-    values, low, high, top = points(window, range_s, 2 * width), packed.low, packed.high, 4 * height - 1
+    values, low, high, top = points(window, range_s, width), packed.low, packed.high, 8 * height - 1
     scale = top / max(high - low, 1e-9)
     return tuple(
         [int((v - low) * scale + 0.5) if low < v < high else top if v >= high else 0 if v == v else GAP for v in values]
@@ -80,35 +72,12 @@ def _levels_of(packed: Curve, range_s: float, width: int, height: int) -> tuple[
 
 
 def _ends_in_a_reading(packed: Curve) -> bool:
-    """Return whether the curve's last value is known. A first reading may fall between two columns and draw no dot."""
+    """Return whether the curve's last value is known. A first reading may fall between two columns and draw nothing."""
     return not all(map(isnan, array("f", packed.window.values)[-1:]))
 
 
-@lru_cache(maxsize=32)  # most graphs stay the same from one reading to the next
-def lines_of_dots(curves: tuple[tuple[tuple[int, ...], str], ...], width: int, height: int) -> list[Line]:
-    """Return the rows of a braille graph. Each curve is `(heights, style)`, with a height for each column of dots."""
-    dots, owners = bytearray(width * height), bytearray(width * height)
-    for owner, (levels, _) in reversed(list(enumerate(curves, 1))):
-        previous = GAP
-        for column, level in enumerate(levels):
-            if level != GAP:
-                near = level if previous in (GAP, level) else previous + (1 if previous < level else -1)
-                low, high = (near, level) if near < level else (level, near)
-                stroke = (2 << high) - (1 << low)
-                for row in range(low // 4, high // 4 + 1):
-                    cell = row * width + column // 2
-                    dots[cell] |= DOTS[column % 2][stroke >> 4 * row & 15]
-                    owners[cell] = owner
-            previous = level
-    text, styles = dots.decode("latin-1").translate(GLYPHS), ["", *(style for _, style in curves)]
-    return [
-        [(text[run.start() : run.end()], styles[run[1][0]]) for run in RUNS.finditer(owners, start, start + width)]
-        for start in range((height - 1) * width, -1, -width)
-    ]
-
-
 def _row_of(share: float, height: int) -> int:
-    return height - 1 - min(height - 1, max(0, round(share * (4 * height - 1)) // 4))
+    return height - 1 - min(height - 1, max(0, round(share * (8 * height - 1)) // 8))
 
 
 def _with_background(line: Line, text: str) -> Line:
@@ -167,7 +136,7 @@ def _below_the_title(chart: Chart, width: int, height: int) -> list[Line]:
     right_width = SCALE_WIDTH + 1 if second else 1
     columns, rows = width - SCALE_WIDTH - 3 - right_width, height - 2
     curves = tuple((_levels_of(curve, chart.range_s, columns, rows), curve.style) for curve in chart.curves)
-    body = list(lines_of_dots(curves, columns, rows))
+    body = list(plot(curves, columns, rows))
     if chart.limit:
         row = _row_of((chart.limit - first.low) / (first.high - first.low), rows)
         body[row] = _with_background(body[row], f"╌ limit {first.label(chart.limit)} ".ljust(columns, "╌"))

@@ -142,7 +142,7 @@ def _sparklines(record: CardRun, width: int) -> Line:
     parts, cells = [], max(4, min(2 * SPARK_WIDTH, width // len(traces) - 8))
     for name, trace in traces.items():
         if known := [value for value in trace if value]:
-            starts = [len(trace) * at // (2 * cells) for at in range(2 * cells + 1)]
+            starts = [len(trace) * at // cells for at in range(cells + 1)]
             values = [max(value or 0 for value in trace[a : max(b, a + 1)]) for a, b in pairwise(starts)]
             parts.append([(f"{name} ", "muted"), *meters.spark(values, cells, max(known), "accent")])
     return joined(parts, ("  ", ""))

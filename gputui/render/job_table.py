@@ -203,7 +203,7 @@ def other_users_table(others: Sequence[OtherUsersJobs], indices: Indices) -> lis
     rows = [
         [
             (one.user or DASH, "bold"),
-            (f"{one.job_count:,} {one.state}", "accent"),
+            (f"{one.job_count:,} {one.state}" + (f", next at #{one.place}" if one.place else ""), "accent"),
             (numbers(one.ids) or "in the foreground", ""),
             (f"needs {one.waits_for}" if one.waits_for else cards(one.devices, indices), "muted"),
         ]

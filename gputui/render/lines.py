@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 
 from gputui.base.text import printable
 
-Span = tuple[str, str]  # the text, and a style such as "warning bold on surface"
+Span = tuple[str, str]  # the text, and a style such as "warning bold on surface"; see `Palette.cell_style`
 Line = list[Span]
 DASH = "–"
 MIN_COLUMN_WIDTH = 56
@@ -35,6 +35,28 @@ def clipped(text: str, width: int) -> str:
     return f"{text}…" if width > 0 else text
 
 
+def clipped_at_word(text: str, width: int) -> str:
+    """Return the text cut off after its last whole word that fits. A first word that is too long is cut anywhere."""
+    if width_of(text) <= width:
+        return text
+    kept = clipped(text, width).removesuffix("…")
+    words = kept if text[len(kept)] == " " else kept.rpartition(" ")[0]
+    return f"{words.rstrip(' ,:;·')}…" if words.strip() else clipped(text, width)
+
+
+def whole_words(line: Line, width: int) -> Line:
+    """Return a line of prose that is at most `width` cells wide, cut off after a word."""
+    if line_width(line) <= width:
+        return line
+    text, kept = clipped_at_word("".join([text for text, _ in line]), width), Line()
+    for own, style in line:
+        if len(own) >= len(text) - 1:
+            return [*kept, (text, style)]
+        kept.append((own, style))
+        text = text[len(own) :]
+    return kept
+
+
 def optional(condition: object, text: str, style: str = "") -> Line:
     """Return a line with the text if `condition` is true, or else an empty line."""
     return [(text, style)] if condition else []
@@ -57,7 +79,7 @@ def spread(left: Line, right: Line, width: int, filler: Span = (" ", "")) -> Lin
     """Return `left` and `right` at opposite ends of a line. `right` is left out if there is no room for both."""
     if (room := width - line_width(left) - line_width(right)) < 1:
         room, right = width - line_width(left), []
-    return [*left, (filler[0] * room, filler[1]), *right] if room >= 0 else fitted(left, width)
+    return [*left, (filler[0] * room, filler[1]), *right] if room >= 0 else fitted(whole_words(left, width), width)
 
 
 def joined(parts: Iterable[Line], separator: Span = (" · ", "faint")) -> Line:

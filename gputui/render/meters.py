@@ -1,27 +1,35 @@
-"""Bars and sparklines for a table's row."""
+"""Solid bars and sparklines for a table's row."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+from math import ceil
 
 from gputui.render.lines import Line, optional
-from gputui.render.palette import BRAILLE, BRAILLE_ROWS
+from gputui.render.palette import shade
+
+EIGHTHS = " ▁▂▃▄▅▆▇█"
+MIN_BAR_SHARE = 0.02  # from this share on, a bar has at least one cell
 
 
 def bar(share: float | None, width: int, style: str, solid_share: float = 1) -> Line:
-    """Return a bar that is filled to `share`, from 0 to 1. The part beyond `solid_share` is dashed and dim."""
+    """Return a bar that is filled to `share`, from 0 to 1. The part beyond `solid_share` is low and dim."""
     if share is None:
         return [(" " * width, "")]
-    halves, solid_halves = (round(2 * width * min(1, max(0, part))) for part in (share, solid_share))
-    if halves - solid_halves < 2:
-        solid_halves = halves
-    filled = "━" * (solid_halves // 2) + "╸" * (solid_halves % 2)
-    dashed = "╍" * ((halves + 1) // 2 - len(filled))
-    return [(filled, style), *optional(dashed, dashed, "muted"), ("─" * (width - len(filled + dashed)), "faint")]
+    filled, solid = (max(part >= MIN_BAR_SHARE, round(width * min(1, part))) for part in (share, solid_share))
+    return list(_bar(filled, solid if filled - solid > 1 else filled, width, style))
+
+
+@lru_cache(maxsize=256)
+def _bar(filled: int, solid: int, width: int, style: str) -> Line:
+    shades = groupby(shade(style, (cell + 1) / width) for cell in range(solid))
+    line = [("▇" * len(list(run)), own) for own, run in shades] + optional(
+        filled > solid, "▃" * (filled - solid), shade(style, 0)
+    )
+    return line + optional(width > filled, "▁" * (width - filled), "faint")
 
 
 def spark(values: Sequence[float], width: int, high: float, style: str) -> Line:
-    """Return a braille sparkline of the latest values, with two in each cell. NaN leaves a gap."""
-    cells, shown = [0] * width, values[-2 * width :]
-    for column, value in enumerate(shown, 2 * width - len(shown)):
-        if value == value:
-            cells[column // 2] |= BRAILLE_ROWS[3 - max(0, min(3, round(3 * value / high)))][column % 2]
-    return [("".join(chr(BRAILLE + dots) if dots else " " for dots in cells), style)]
+    """Return a sparkline of the latest values, with one in each cell. NaN leaves a gap."""
+    cells = (EIGHTHS[max(1, min(7, ceil(7 * one / high)))] if one == one else " " for one in values[-width:])
+    return [("".join(cells).rjust(width), style)]

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from functools import cache
 from typing import NamedTuple
 
 from gputui.render import theme
@@ -13,8 +12,9 @@ from gputui.store.config import Settings
 from gputui.system import SYSTEM
 
 CUBE = (0, 95, 135, 175, 215, 255)
-BRAILLE, BRAILLE_ROWS = 0x2800, ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))  # dot bits, top first
-PLAIN_GLYPHS = str.maketrans("╭╮╰╯├┤┬└─│━╸╌╍▁▂▃▄▅▆▇█▐▌▔●○▸▾■✓✗▲▼…–·↑↓←→≤", "+++++++`-|##.:_..::|##[]-*o>v*+x^v.--^v<><")
+# A shade is a number of steps from a role's colour towards the background. A graph's area would glare without some.
+METER_STEPS, FILL_STEPS, STEPS_PER_CUBE_STEP = 8, 3, 4
+PLAIN_GLYPHS = str.maketrans("╭╮╰╯├┤┬└─│╌▁▂▃▄▅▆▇█▐▌▔●○▸▾■✓✗▲▼…–·↑↓←→≤", "+++++++`-|.__.::###[]-*o>v*+x^v.--^v<><")
 
 
 class CellStyle(NamedTuple):
@@ -22,17 +22,6 @@ class CellStyle(NamedTuple):
     background: Colour
     bold: bool = False
     reverse: bool = False
-
-
-@cache
-def _plain_glyphs() -> dict[int, int]:
-    """Return the table that translates glyphs to ASCII. A braille cell becomes the character closest in shape."""
-
-    def likeness(dots: int) -> str:
-        rows = [row for row, pair in enumerate(BRAILLE_ROWS) if dots & sum(pair)]
-        return "|" if len(rows) > 2 else "''---.__"[rows[0] + rows[-1]]
-
-    return PLAIN_GLYPHS | {BRAILLE + dots: ord(likeness(dots)) for dots in range(1, 256)}
 
 
 def colour_count() -> int:
@@ -60,8 +49,8 @@ class Palette:
         self._console = console
         self._cell_styles: dict[str, CellStyle] = {}
         needs_more = colours < 256 and any(isinstance(colour, tuple) for colour in chosen.colours.values())
-        roles = theme.load(theme.SIXTEEN_COLOURS).colours if needs_more else chosen.colours
-        self.roles = {role: self._supported_colour(colour) for role, colour in roles.items()}
+        self._exact = theme.load(theme.SIXTEEN_COLOURS).colours if needs_more else chosen.colours
+        self.roles = {role: self._supported_colour(colour) for role, colour in self._exact.items()}
 
     def _supported_colour(self, colour: Colour) -> Colour:
         if self.colours == 256 and isinstance(colour, tuple):
@@ -87,10 +76,27 @@ class Palette:
         """Return the text in characters that the terminal can show, with the same width in cells."""
         if text.isascii() or not self.has_few_glyphs:
             return text
-        text = text.translate(_plain_glyphs())
+        text = text.translate(PLAIN_GLYPHS)
         if not self.ascii:
             return text
         return re.sub(r"[^ -~]", lambda char: "?" * width_of(char[0]), re.sub(r"(\d*)°C", r" \1C", text))
+
+    def _colour(self, name: str) -> Colour:
+        """Return the colour of a role such as "load", or of a shade of it from `shade`."""
+        role, _, steps = name.partition("/")
+        exact, colour, back = self._exact[role], self.roles[role], self._exact["background"]
+        if not steps or colour is None:
+            return colour
+        if not isinstance(exact, tuple):  # the terminal has each colour in a normal and a bright form
+            return exact and exact % 8 + 8 * (int(steps) < METER_STEPS / 2)
+        # Moving all three parts by the same amount keeps the hue, even among the 256 colours.
+        shift = int(steps) * (1 if isinstance(back, tuple) and sum(back) > 3 * 128 else -1)
+        if self.colours == 256:
+            cube_shift = min(2, max(-2, round(shift / STEPS_PER_CUBE_STEP)))
+            red, green, blue = (min(5, max(0, _cube_step(part) + cube_shift)) for part in exact)
+            return 16 + 36 * red + 6 * green + blue
+        red, green, blue = (min(255, max(0, part + shift * 48 // STEPS_PER_CUBE_STEP)) for part in exact)
+        return red, green, blue
 
     def cell_style(self, style: str) -> CellStyle:
         """Return the colours and attributes for a style such as "warning bold on surface"."""
@@ -100,13 +106,22 @@ class Palette:
             # If there is no colour to highlight the cursor's row, make the row bold.
             bold = "bold" in front or (back == "surface" and self.roles["surface"] is None)
             self._cell_styles[style] = CellStyle(
-                self.roles[role], self.roles[back or "background"], bold, "reverse" in front
+                self._colour(role), self._colour(back or "background"), bold, "reverse" in front
             )
         return self._cell_styles[style]
 
 
+def shade(role: str, share: float, *, is_fill: bool = False) -> str:
+    """Return the style of a meter or of a graph's area at a level from 0 to 1. Low levels fade to the background."""
+    return f"{role}/{round(METER_STEPS * (1 - share)) + FILL_STEPS * is_fill}"
+
+
+def _cube_step(part: int) -> int:
+    return min(range(len(CUBE)), key=lambda step: abs(CUBE[step] - part))
+
+
 def _nearest_of_256(colour: tuple[int, int, int]) -> int:
-    red, green, blue = (min(range(6), key=lambda step: abs(CUBE[step] - part)) for part in colour)
+    red, green, blue = map(_cube_step, colour)
     grey = min(23, max(0, round((sum(colour) / 3 - 8) / 10)))
     if max(colour) - min(colour) < 40:
         return 232 + grey if 4 < sum(colour) / 3 < 244 else 231 if grey else 16

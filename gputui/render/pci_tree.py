@@ -73,6 +73,7 @@ def _describe(device: Device, all_devices: list[Device]) -> Line:
             optional(device.has("link-narrow"), "narrow", "warning bold"),
             optional(device.display, "display", "accent"),
             optional(card_text.state(device) != card_text.OK_SPAN, *card_text.state(device)),
+            card_text.use(device)[:1] if card_text.is_set_aside(device) else [],
             [(f"same board as {join_and(on_board)}", "muted")] if on_board else [],
             [(f"same switch as {join_and(on_switch)}", "muted")] if on_switch else [],
         ]

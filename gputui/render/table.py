@@ -6,12 +6,16 @@ from itertools import takewhile
 from gputui.base.records import replace
 from gputui.model.activity import Activity
 from gputui.model.device import Device
-from gputui.render import columns
-from gputui.render.columns import Column, RowData
-from gputui.render.lines import Line, fitted, optional
+from gputui.render import card_cells, columns
+from gputui.render.card_cells import RowData
+from gputui.render.columns import Column
+from gputui.render.lines import Line, fitted, split_evenly, whole_words
 
 MIN_EXPLANATION_WIDTH = 12
 IDENTITY_COLUMNS = ("index", "name", "label", "address", "state", "user")
+METERS = {"load": card_cells.load_bar, "memory": card_cells.memory_bar, "power": card_cells.power_bar}
+METERS["heat"] = card_cells.temperature_bar
+MIN_METER_WIDTH = 24
 PARTITION_COLUMNS = ("load", "load bar", "memory", "memory bar")
 
 
@@ -29,13 +33,12 @@ def _explanation(device: Device) -> Line:
     has_readings = device.state == "ok" and (device.utilization_percent, device.power_w) != (None, None)
     if has_readings or not device.problem:
         return []
-    masked = optional(device.mask, "masked, ", "memory")
     if (fault := device.fault) is None:  # a snapshot of another release may have a problem without a known code
-        return [*masked, (device.problem, "warning")]
+        return [(device.problem, "warning")]
     if fault.code == "withheld":  # the STATE column already shows the label
         return [(fault.detail, "muted")]
     style = "muted" if fault.severity == "note" else "warning"
-    return [*masked, (fault.meaning.label, style), (f": {fault.detail}", "muted")]
+    return [(fault.meaning.label, style), (f": {fault.detail}", "muted")]
 
 
 def row(data: RowData, layout: Sequence[Column]) -> Line:
@@ -45,9 +48,21 @@ def row(data: RowData, layout: Sequence[Column]) -> Line:
         if explanation and column.key not in (*IDENTITY_COLUMNS, "temperature"):
             room = sum(rest.width + rest.gap for rest in layout[at:])
             if room >= MIN_EXPLANATION_WIDTH:
-                return [*line, *fitted([(" " * column.gap, ""), *explanation], room)]
+                return [*line, *fitted(whole_words([(" " * column.gap, ""), *explanation], room), room)]
         line += (" " * column.gap, ""), *fitted(column.cell(data, column.width), column.width)
     return line
+
+
+def meter_row(data: RowData, width: int) -> Line:
+    """Return a line of wide meters for below the card's row, or an empty line if the card has no readings."""
+    if _explanation(data.device) or not data.device.is_card:
+        return []
+    line: Line = []
+    shown = list(METERS.items())[: max(2, width // MIN_METER_WIDTH)]
+    for (label, cell), room in zip(shown, split_evenly(width + 2, len(shown)), strict=True):
+        bar = cell(data, room - len(label) - 3)
+        line += [(f"{label} ", "muted"), *bar, ("  ", "")] if bar[0][0].strip() else [(" " * room, "")]
+    return line[:-1]
 
 
 def partition_rows(device: Device, layout: Sequence[Column]) -> list[Line]:
@@ -71,7 +86,7 @@ def partition_rows(device: Device, layout: Sequence[Column]) -> list[Line]:
 def plain(devices: Sequence[Device], width: int | None) -> list[Line]:
     """Return the table without bars, graphs or activity columns, for `gputui list`."""
     rows = [RowData(device) for device in devices]
-    left_out = ["history", "load bar", "memory bar", "power bar", "memory_clock_mhz", *columns.ACTIVITIES]
+    left_out = ["history", *columns.BARS, "memory_clock_mhz", *columns.ACTIVITIES]
     if not any(device.opencl for device in devices):
         left_out.append("opencl")
     layout = columns.layout(rows, width, dict.fromkeys(left_out, False))

@@ -108,6 +108,14 @@ def is_disk_full(folder: Path) -> bool:
     return False
 
 
+def report_path(text: str) -> Path:
+    """Return the path for a report. Raise if it cannot be written, so that the error comes before a long test."""
+    path = Path(os.path.expanduser(text))
+    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise GputuiError(f"cannot write the report to {path}; choose a file in a folder that you can write to")
+    return path
+
+
 def names_in(folder: Path) -> list[str]:
     with reading(folder):
         return sorted(os.listdir(folder))

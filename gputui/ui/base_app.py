@@ -1,11 +1,13 @@
 """The base class of the app, which pages, widgets, dialogs and actions use without importing the app itself."""
 
+from functools import partial
 from typing import Protocol
 
 from textual.notifications import SeverityLevel
 from textual.reactive import var
 
 from gputui.base.errors import GputuiError
+from gputui.base.text import sentence
 from gputui.controls.base import Controls
 from gputui.feeds.feed import Feed
 from gputui.render.palette import Palette
@@ -23,6 +25,7 @@ class StateWatcherProtocol(Protocol):
 
     def catch_up(self) -> None: ...
     def catch_up_if_due(self) -> None: ...
+    async def wait_for_fresh_state(self) -> None: ...
 
 
 class BaseApp(CellFilteredApp, inherit_bindings=False):
@@ -80,6 +83,10 @@ class BaseApp(CellFilteredApp, inherit_bindings=False):
         self.clear_notifications()
         self.notify(" ".join(text.split()), severity=severity, markup=False)
         self._is_message_shown = True
+
+    def report_from_thread(self, text: str) -> None:
+        """Show a message from work that runs in another thread, as a sentence."""
+        self.background.call_soon(partial(self.show_message, sentence(text)))
 
     def report_error(self, text: str) -> None:
         """Show an error in the open dialog, or as a notification if no dialog is open."""

@@ -17,8 +17,10 @@ OMITTED_ACTIONS = ("command_palette", "select")
 
 def page_commands(page: Page) -> Iterator[SystemCommand]:
     app = page.app
-    for key in keys.KEYS:
-        if key.applies(app.state.modes, page.NAME) and key.action not in OMITTED_ACTIONS:
+    for key in keys.offered(app.state.modes, page.NAME):
+        if not key.keys:
+            yield SystemCommand(key.help, "", partial(app.run_action, key.action, page))
+        elif key.action not in OMITTED_ACTIONS:
             names = key.names if "{}" in key.action else [key.help]
             for name, (pressed, action) in zip(names, key.actions.items(), strict=False):
                 run = partial(app.run_action, action, app if key.owner == "app" else page)

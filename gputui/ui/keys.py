@@ -1,21 +1,21 @@
-"""The table of keys, from which the bindings, the key bar, the command palette and the help page are made."""
+"""The table of actions, from which the bindings, the key bar, the menus, the palette and the help page are made."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
 
 class Key(NamedTuple):
-    keys: tuple[str, ...]
+    keys: tuple[str, ...]  # an action without a key is offered only in a menu and in the command palette
     action: str  # a Textual action; if it contains {}, the two keys fill in -1 and 1
     help: str
-    label: str = ""  # the short text in the key bar
-    bar: str = "overview"  # the pages whose key bar shows the key; * means all but the overview
+    label: str = ""  # the short text in the key bar, by which BARS names the key
     mode: str | None = None  # the key is offered only while `DashboardState.modes` contains this
-    owner: str = "page"  # what binds the key: "app", every "page", every "list", or one page by its name
+    owner: str = "page"  # what binds the key: "app", every "page", every "list", a job's "log", or a page by its name
     names: tuple[str, ...] = ()  # the names in the command palette of an action that has two keys
 
     def applies(self, modes: Collection[str], page: str) -> bool:
-        return (self.mode is None or self.mode in modes) and self.owner in ("app", "page", "list", page)
+        owners = ("app", "page", "list", page, *(("jobs", "log") if page == "job" else ()))
+        return (self.mode is None or self.mode in modes) and self.owner in owners
 
     @property
     def actions(self) -> dict[str, str]:
@@ -23,115 +23,89 @@ class Key(NamedTuple):
         return {key: self.action.format(2 * at - 1) for at, key in enumerate(self.keys)}
 
 
-CARD_PAGES = "overview details"
 GROUPS = {
-    "Act on the selected cards, or the one under the cursor": [
-        Key(("m",), "mask", "Mask or unmask, without asking", "mask", CARD_PAGES, "act"),
-        Key(("M",), "mask_menu", "Mask with a reason, hard-mask, or plan a quarantine", mode="act"),
-        Key(("x",), "launch", "Launch a program", "launch", f"{CARD_PAGES} jobs", "act"),
-        Key(("s",), "stress", "Start or stop a stress test", "stress", f"{CARD_PAGES} stress", "act"),
-        Key(("A",), "check", "Check: a two-minute acceptance test", "check", "stress", "act"),
-        Key(("d",), "diagnose", "Doctor: why a card is missing, hanging or slow", "doctor", CARD_PAGES, "here"),
-        Key(("m",), "apply_fix", "On the doctor's page: apply the mask that it suggests", mode="act", owner="doctor"),
-        Key(("K", "f9"), "signal", "Kill or signal a process", "kill", "processes process", "act"),
-        Key(("K",), "signal", "On the jobs page: stop jobs", "stop", "jobs", "act", "jobs"),
-        Key(("r",), "retry", "On the jobs page: retry jobs", "retry", "jobs", "act", "jobs"),
-        Key(("c",), "copy_settings", "Copy the variables that select these cards", mode="here"),
-        Key(("l",), "label", "Label", mode="act"),
-        Key(("o",), "visit_host", "Open a remote host's own dashboard", "open host", mode="hosts"),
-    ],
-    "History": [
-        Key(("escape",), "back", "In the history: return to now", "now", mode="past", owner="overview"),
-        Key(("@",), "go_to_time", "Go to a time", "go to", "events usage", "history"),
-        Key(("enter",), "open", "In the event log: go to the event's time", "go to event", "events", owner="events"),
-        Key(("U",), "page('usage')", "Usage: GPU-hours by user or card", mode="history"),
-        Key(("u",), "group", "On the usage page: group by user or by card", "by user or card", "usage", owner="usage"),
-        Key(("H",), "record", "Start recording the history", "record", "usage", "history"),
-    ],
-    "Replay": [
-        Key(("space",), "pause", "Pause or play", "pause", CARD_PAGES, "replay"),
-        Key(
-            (",", "."),
-            "step({})",
-            "Step back or forward",
-            "step",
-            CARD_PAGES,
-            "replay",
-            names=("Step back", "Step forward"),
-        ),
-        Key(("-", "+"), "speed({})", "Slower or faster", "speed", CARD_PAGES, "replay", names=("Slower", "Faster")),
-        Key(
-            ("left", "right"),
-            "seek({})",
-            "Seek by a minute",
-            "seek",
-            mode="replay",
-            names=("Seek back", "Seek forward"),
-        ),
-        Key(
-            ("[", "]"),
-            "seek_tenth({})",
-            "Seek by a tenth of the recording",
-            mode="replay",
-            names=("Jump back", "Jump forward"),
-        ),
-        Key(("n",), "next_event", "Jump to the next event", "next event", CARD_PAGES, "replay"),
-    ],
-    "Pages": [
-        Key(("enter",), "open", "Details of the card or the process", "details", "overview processes"),
-        Key(("p",), "page('processes')", "Processes", "processes"),
-        Key(("w",), "page('why')", "Why: what limits the work on each card", "why", CARD_PAGES),
-        Key(("t",), "page('topology')", "Topology"),
-        Key(("e",), "page('events')", "Event log"),
-        Key(("J",), "page('jobs')", "Launched jobs and their output", mode="here"),
-        Key(("S",), "page('stress')", "Stress test results", mode="here"),
-        Key(("escape",), "back", "Go back, or clear the filter, selection and results", "back", "*"),
-        Key(("?", "f1"), "page('help')", "Help"),
-    ],
     "Move": [
         Key(("up", "down"), "move({})", "Move", owner="list"),
         Key(("k", "j"), "move({})", "Move", owner="list"),
         Key(("pageup", "pagedown"), "move_by_page({})", "Move by a page", owner="list"),
         Key(("home", "end"), "move_to_end({})", "Move to the first or last", owner="list"),
-        Key(("shift+tab", "tab"), "move_focus({})", "Move between the cards and the processes"),
-        Key(("left", "right"), "move_card({})", "In the details: another card", "card", "details", owner="details"),
-        Key(("space",), "select", "Select", "select", "jobs"),
-        Key(
-            ("a",),
-            "select_same_state",
-            "On the jobs page: select all in the same state",
-            "same state",
-            "jobs",
-            owner="jobs",
-        ),
+        Key(("shift+tab", "tab"), "move_focus({})", "Move to the next panel"),
+        Key(("enter",), "open", "Details of the card, process or job", "details"),
+        Key(("escape",), "back", "Go back, or clear the filter, selection and results", "back"),
+        Key(("left", "right"), "move_card({})", "In the details: another card", "card", owner="details"),
+        Key(("space",), "select", "Select, so that keys act on several rows", "select"),
+        Key((".",), "menu", "Menu of all actions for this row", "actions", "here"),
+    ],
+    "Pages": [
+        Key(("J",), "page('jobs')", "Jobs, the queue and logs", "jobs", "here"),
+        Key(("p",), "page('processes')", "Processes", "processes"),
+        Key(("w",), "page('why')", "Why: what limits the work, and on which line", "why"),
+        Key(("d",), "diagnose", "Doctor: why a card is missing, hanging or slow", "doctor", "here"),
+        Key(("t",), "page('topology')", "Topology"),
+        Key(("e",), "page('events')", "Event log"),
+        Key(("S",), "page('stress')", "Stress test results", mode="here"),
+        Key(("?", "h", "f1"), "page('help')", "Help"),
+    ],
+    "Cards": [
+        Key(("x",), "launch", "Launch a program", "launch", "act"),
+        Key(("m",), "mask", "Mask or unmask, without asking", "mask", "act"),
+        Key(("M",), "mask_menu", "Mask with a reason, hard-mask, or plan a quarantine", mode="act"),
+        Key(("s",), "stress", "Start or stop a stress test", "stress", "act"),
+        Key(("A",), "check", "Check: a two-minute acceptance test", "check", "act"),
+        Key((), "check_with_options", "Check with a level, an expected model or a report", mode="act"),
+        Key((), "reserve", "Reserve the card", mode="act"),
+        Key((), "release", "Release the card's reservation", mode="act"),
+        Key((), "clear_faults", "Clear the card's recorded faults", mode="act"),
+        Key(("c",), "copy_settings", "Copy the variables that select these cards", mode="here"),
+        Key(("l",), "label", "Label", mode="act"),
+        Key(("m",), "apply_fix", "On the doctor's page: apply the mask that it suggests", mode="act", owner="doctor"),
+        Key(("o",), "visit_host", "Open a remote host's own dashboard", "open host", "hosts"),
+    ],
+    "Processes": [
+        Key(("K", "f9"), "signal", "Kill or signal a process", "kill", "act"),
+        Key((), "pause_process", "Pause or resume a process", mode="act"),
+    ],
+    "Jobs, on their page": [
+        Key((), "queue", "Queue a command or a batch file (a sweep)", mode="act"),
+        Key(("x",), "queue", "Queue a command or a batch file (a sweep)", "queue", "act", "jobs"),
+        Key(("f",), "put_first", "Move to the front of the queue", "front", "act", "jobs"),
+        Key(("P",), "pause_jobs", "Pause or resume", "pause", "act", "jobs"),
+        Key(("r",), "retry", "Retry", "retry", "act", "jobs"),
+        Key(("K", "f9"), "signal", "Stop", "stop", "act", "jobs"),
+        Key(("D", "delete"), "remove", "Remove, with the log", "remove", "act", "jobs"),
+        Key(("a",), "select_same_state", "Select all in the same state", "same state", "here", "jobs"),
+        Key(("/",), "search", "In the log, after Tab: search", "search", "here", "log"),
+        Key(("n", "N"), "next_match({})", "In the log: the match before or after", "match", "here", "log"),
     ],
     "View": [
-        Key(
-            ("/", "f3", "f4"),
-            "filter",
-            "Filter by name, state, host, user, PID or command",
-            "filter",
-            "overview processes",
-        ),
-        Key(("<", ">"), "sort({})", "Sort by another column", "sort", "overview processes"),
+        Key(("/", "f3", "f4"), "filter", "Filter by name, state, host, user, PID or command", "filter"),
+        Key(("<", ">"), "sort({})", "Sort by another column", "sort"),
         Key(("R",), "reverse", "Reverse the order"),
-        Key(("C", "f2"), "choose_columns", "Choose the columns", "columns", "processes"),
-        Key(("u",), "group", "Group the processes by user", "by user", "processes"),
+        Key(("C", "f2"), "choose_columns", "Choose the columns", "columns"),
+        Key(("u",), "group", "Group the processes by user", "by user"),
         Key(("g",), "graph", "Graph another reading", "graph"),
-        Key(
-            ("Z", "z"),
-            "zoom({})",
-            "Shorten or lengthen the time range of graphs or usage",
-            "zoom",
-            f"{CARD_PAGES} process usage",
-            names=("Zoom in", "Zoom out"),
-        ),
-        Key(
-            ("f",), "unfold", "In the details: show or hide the OpenCL properties", "unfold", "details", owner="details"
-        ),
+        Key(("Z", "z"), "zoom({})", "Shorten or lengthen the time range", "zoom", names=("Zoom in", "Zoom out")),
+        Key(("f",), "unfold", "In the details: show or hide the OpenCL properties", "unfold", owner="details"),
         Key(("a",), "show_all", "Show or hide display-only chips"),
         Key(("T",), "next_theme", "Next theme"),
-        Key(("r",), "retry", "Rerun this page's test, or detect OpenCL again", "again", "doctor check", "here"),
+        Key(("r",), "retry", "Rerun this page's test, or detect OpenCL again", "again", "here"),
+    ],
+    "History": [
+        Key(("escape",), "back", "In the history: return to now", "now", "past", "overview"),
+        Key(("@",), "go_to_time", "Go to a time", "go to", "history"),
+        Key(("enter",), "open", "In the event log: go to the event's time", "go to event", owner="events"),
+        Key(("U",), "page('usage')", "Usage: GPU-hours by user or card", mode="history"),
+        Key(("u",), "group", "On the usage page: group by user or by card", "by user or card", owner="usage"),
+        Key(("H",), "record", "Start recording the history", "record", "history"),
+        Key((), "stop_recording", "Stop the recorder of the history", mode="history"),
+    ],
+    "Replay": [
+        Key(("space",), "pause", "Pause or play", "pause", "replay"),
+        Key((",", "."), "step({})", "Step back or forward", "step", "replay", names=("Step back", "Step forward")),
+        Key(("-", "+"), "speed({})", "Slower or faster", "speed", "replay", names=("Slower", "Faster")),
+        Key(("left", "right"), "seek({})", "Seek by a minute", "seek", "replay", names=("Seek back", "Seek forward")),
+        Key(("[", "]"), "seek_tenth({})", "Seek by a tenth", mode="replay", names=("Jump back", "Jump forward")),
+        Key(("n",), "next_event", "Jump to the next event", "next event", "replay"),
     ],
     "Anywhere": [
         Key(("ctrl+p",), "command_palette", "Find any action by its name", owner="app"),
@@ -141,6 +115,21 @@ GROUPS = {
     ],
 }
 KEYS = [key for group in GROUPS.values() for key in group]
+# The labels in each page's key bar. If not all fit, the first ones are shown.
+BARS = {
+    "overview": "now, pause, step, speed, seek, next event, open host, jobs, actions, details, why, launch, processes, "
+    "mask, stress, doctor, filter, sort, graph, zoom",
+    "details": "back, pause, step, speed, next event, card, actions, why, launch, mask, stress, doctor, zoom, unfold",
+    "processes": "back, details, actions, kill, filter, sort, columns, by user",
+    "process": "back, actions, kill, zoom",
+    "jobs": "back, queue, details, front, pause, actions, retry, stop, remove, filter, select, same state",
+    "job": "back, search, match, actions, front, pause, retry, stop, remove",
+    "stress": "back, stress",
+    "doctor": "back, again",
+    "check": "back, again",
+    "events": "back, go to event, go to",
+    "usage": "back, by user or card, zoom, go to, record",
+}
 NAMES = {"up": "↑", "down": "↓", "left": "←", "right": "→", "escape": "Esc", "pageup": "PgUp", "pagedown": "PgDn"}
 
 
@@ -148,10 +137,25 @@ def display_name(key: str) -> str:
     return NAMES.get(key) or (key if len(key) == 1 else key.title().replace("+", "-"))
 
 
+def offered(modes: Collection[str], page: str) -> list[Key]:
+    """Return the actions that a page offers, without any whose key or action the page has taken over."""
+    found = [key for key in KEYS if key.applies(modes, page)]
+    own = [key for key in found if key.owner not in ("app", "page", "list")]
+    taken = {one for key in own for one in (key.action, *key.keys)}
+    return [key for key in found if key in own or taken.isdisjoint((key.action, *key.keys[:1]))]
+
+
+def in_bar(modes: Collection[str], page: str) -> list[Key]:
+    by_label = {key.label: key for key in offered(modes, page)}
+    return [by_label[label] for label in BARS.get(page, "back").split(", ") if label in by_label]
+
+
 def bindings(owner: str) -> list[tuple[str, str, str]]:
     """Return Textual bindings for the keys whose `Key.owner` is `owner`, such as "app" or the name of a page.
 
     A comma is spelled out, since Textual splits keys on commas.
     """
-    owned = (key for key in KEYS if key.owner == owner)
-    return [(name.replace(",", "comma"), action, key.help) for key in owned for name, action in key.actions.items()]
+    owned, prefix = (key for key in KEYS if key.owner == owner), "screen." * (owner == "log")
+    return [
+        (name.replace(",", "comma"), prefix + action, key.help) for key in owned for name, action in key.actions.items()
+    ]

@@ -67,6 +67,8 @@ MAIN_CARD_SORTS = list(CARD_SORTS)  # < and > step through these; clicking a tit
 CARD_SORTS |= {name: _highest_first(name) for name, spec in SPECS.items() if spec.column}
 CARD_SORTS |= {
     "work": _highest_first("activity.compute_percent"),
+    "hotspot_c": _highest_first("hotspot_c"),
+    "memory_temperature_c": _highest_first("memory_temperature_c"),
     "label": Sort(lambda device: _casefold(device.label)),
     "address": Sort(lambda device: device.id),
     "fan": Sort(
@@ -107,7 +109,7 @@ def _search_text(facts: Iterable[object]) -> str:
 
 def _card_text(device: Device, host: str | None) -> str:
     holders = (claim.user for claim in device.claims)
-    states = device.state, device.availability, card_text.state(device)[0]
+    states = device.state, device.availability, card_text.state(device)[0], card_text.claim_label(device)
     return _search_text([device.name, device.id, device.label, device.vendor, *states, host, *holders])
 
 
@@ -181,6 +183,14 @@ def processes(card_rows: Sequence[CardRow], filter_text: str, order: SortOrder) 
             ]
     sort = PROCESS_SORTS.get(order.column, PROCESS_SORTS["gpu"])
     return _sort(rows, [sort.value(row.process) for row in rows], sort, order)
+
+
+def process_rows(snapshots: Sequence[Snapshot | None], key: ProcessKey | None) -> list[ProcessRow]:
+    """Return a row for each card that the process uses, starting with the card in `key`. The filter is ignored."""
+    if not isinstance(key, tuple) or (snapshot := snapshots[key[0]]) is None:
+        return []
+    found = [ProcessRow(key[0], snapshot, d, p) for d in snapshot.devices for p in processes_of(d) if p.pid == key[2]]
+    return sorted(found, key=lambda row: row.key != key)
 
 
 def _total(values: Iterable[Any]) -> Any:

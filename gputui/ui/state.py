@@ -7,8 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.base import clock
-from gputui.controls.base import JobList, Output
+from gputui.controls.base import CheckRequest
+from gputui.controls.jobs import NO_JOBS, JobList
 from gputui.feeds.feed import Update
+from gputui.jobs.log_window import LogWindow
 from gputui.model.device import Device
 from gputui.model.snapshot import Event, Snapshot
 from gputui.monitor.history import History
@@ -22,9 +24,11 @@ if TYPE_CHECKING:
     from gputui.doctor.findings import Report
     from gputui.history.usage import Usage
     from gputui.jobs.state import Job
+    from gputui.model.inspection import Stacks
     from gputui.runtimes.numbering import Numbers
     from gputui.sources.process_tree import Relative
     from gputui.stress.record import Run
+    from gputui.why.explanation import Explanation
 
 
 class Fleet(NamedTuple):
@@ -73,6 +77,14 @@ class Fleet(NamedTuple):
         return self.snapshots[0].devices if self.snapshots[0] else ()
 
 
+class LogView(NamedTuple):
+    """The user's place in the log of the job under the cursor. The places are the offsets of lines."""
+
+    top: int | None = None  # None while the view follows the end of the log
+    search: str = ""
+    match: int | None = None
+
+
 class View(NamedTuple):
     """The user's cursors, selections and filter.
 
@@ -83,6 +95,8 @@ class View(NamedTuple):
     process: ProcessKey | None = None
     job: int | None = None
     selected_jobs: frozenset[int] = frozenset()
+    job_filter: str = ""
+    log: LogView = LogView()
     selected: frozenset[CardKey] = frozenset()
     filter: str = ""
     shows_consoles: bool = False  # whether display-only chips are listed too
@@ -99,15 +113,18 @@ class BackgroundWork(NamedTuple):
     cut_off_notices: Sequence[str] = ()  # warnings about stress tests that a crash interrupted
     notices: Sequence[str] = ()
     launched: int | None = None  # the ID of the job that the overview shows
-    job_list: JobList = JobList()
-    output: Output = Output()
+    job_list: JobList = NO_JOBS
+    log: LogWindow = LogWindow()
     numbers: Mapping[str, Numbers] | None = None  # each card's index in each API, by card ID
     diagnosis: Report | None = None
     doctor_progress: str | None = None
     check: CheckResult | None = None
     check_progress: str | None = None
     family: Sequence[Relative] = ()  # the process tree of the process whose page is open
+    stacks: Stacks | None = None  # of the same process
+    explanations: Sequence[Explanation] = ()  # from watching this machine's processes while the why page is open
     usage: Usage | str | None = None  # a string says why the usage is unavailable
+    check_request: CheckRequest = CheckRequest()
     checked_ids: frozenset[str] = frozenset()  # the cards of the latest check
 
     @property
@@ -170,9 +187,23 @@ class DashboardState:
         """Return the position of the event log's cursor, where 0 is the newest event."""
         return next((at for at, event in enumerate(reversed(self.fleet.events)) if event == self.view.event), 0)
 
-    @property
+    @cached_property
     def job_cursor(self) -> int:
         return next((at for at, job in enumerate(self.work.jobs) if job.id == self.view.job), 0)
+
+    @property
+    def current_job(self) -> Job | None:
+        return self.work.jobs[self.job_cursor] if self.work.jobs else None
+
+    @property
+    def launched_job(self) -> Job | None:
+        return next((job for job in self.work.jobs if job.id == self.work.launched), None)
+
+    @cached_property
+    def active_jobs(self) -> list[Job]:
+        """Return the jobs for the overview: while any is running or waiting, those and the failed ones."""
+        jobs = [job for job in self.work.jobs if job.kind not in ("done", "stopped")]
+        return jobs if any(job.is_active for job in jobs) else []
 
     @property
     def job_targets(self) -> list[Job]:

@@ -7,7 +7,9 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
-from gputui.controls.base import Controls, Output
+from gputui.controls.base import Controls
+from gputui.controls.jobs import JobControls, JobQuery, read_log
+from gputui.jobs.log_window import LogWindow
 from gputui.model.device import Device
 from gputui.process import threads
 from gputui.render.palette import Palette
@@ -28,8 +30,8 @@ class ReadRequest(NamedTuple):
     palette: Palette
     cards_to_record: Sequence[Device]
     is_testing: bool
-    lists_jobs: bool
-    job: int | None  # the ID of the job whose output is shown
+    query: JobQuery  # `also` is the job whose log is shown
+    log_top: int | None
 
 
 class StateWatcher:
@@ -56,10 +58,21 @@ class StateWatcher:
             return
         cards = () if self._has_recorded_cards or not any(device.is_card for device in devices) else devices
         self._has_recorded_cards |= bool(cards)
-        is_testing, lists_jobs = any(not run.verdict for run in app.work.runs), app.page_name == "jobs"
-        job = app.view.job if lists_jobs else app.work.launched if app.page_name == "overview" else None
-        request = ReadRequest(app.palette, cards, is_testing, lists_jobs, job)
+        is_testing = any(not run.verdict for run in app.work.runs)
+        request = ReadRequest(app.palette, cards, is_testing, self._query(), app.view.log.top)
         self._reader.add(partial(self._read, request)).add_done_callback(self._after_reading)
+
+    async def wait_for_fresh_state(self) -> None:
+        """Wait until the state shows the files as they are now."""
+        await asyncio.wrap_future(self._reader.add(lambda: None))  # a read that is under way may be too old
+        self.catch_up()
+        await asyncio.wrap_future(self._reader.add(lambda: None))
+
+    def _query(self) -> JobQuery:
+        app = self._app
+        if app.page_name in ("jobs", "job"):
+            return JobQuery(True, app.view.job_filter, app.view.job)
+        return JobQuery(also=app.work.launched if app.page_name == "overview" else None)
 
     def _after_reading(self, reading: "Future[bool]") -> None:
         if reading.exception() or reading.result() or self._is_behind:
@@ -89,8 +102,7 @@ class StateWatcher:
         if request.cards_to_record and (missing_card_notices := controls.missing_card_notices(request.cards_to_record)):
             self._update_work(lambda work: work._replace(notices=(*work.notices, *missing_card_notices)))
         is_testing = (controls.have_runs_changed() or request.is_testing) and self._read_runs(controls)
-        shows_jobs = request.lists_jobs or request.job is not None
-        return (shows_jobs and self._read_jobs(controls, request)) or is_testing
+        return self._read_jobs(controls.jobs, request) or is_testing
 
     def _read_runs(self, controls: Controls) -> bool:
         """Read the recent stress runs into the state, and return whether any is still running."""
@@ -110,11 +122,17 @@ class StateWatcher:
         self._update_work(changed)
         return any(not run.verdict for run in recent)
 
-    def _read_jobs(self, controls: Controls, request: ReadRequest) -> bool:
-        """Read the jobs and one job's output into the state, and return whether any job is still active."""
-        listing = controls.jobs(None if request.lists_jobs else request.job)
-        found = listing.jobs
-        job = next((job for job in found if job.id == request.job), found[0] if found else None)
-        output = controls.output(job) if job else Output()
-        self._update_work(lambda work: work._replace(job_list=listing, output=output))
-        return any(job.is_active for job in found)
+    def _read_jobs(self, controls: JobControls, request: ReadRequest) -> bool:
+        """Read the jobs and one job's log into the state, and return whether a job that is shown is still active."""
+        listing, query = controls.listing(request.query), request.query
+        first = listing.jobs[0] if listing.jobs and query.is_full else None
+        job = next((job for job in listing.jobs if job.id == query.also), first)
+        window = read_log(controls, job, request.log_top) if job else LogWindow()
+
+        def changed(work: BackgroundWork) -> BackgroundWork:
+            is_current = (self._query(), self._app.view.log.top) == (query, request.log_top)
+            return work._replace(job_list=listing, log=window if is_current else work.log)
+
+        if listing is not self._app.work.job_list or window != self._app.work.log:
+            self._update_work(changed)
+        return any(job.is_active for job in (listing.jobs if query.is_full else filter(None, [job])))

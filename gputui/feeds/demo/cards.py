@@ -61,7 +61,11 @@ MODELS = [
     DemoModel("Intel(R) Arc(TM) A770 Graphics", "intel", "8086:56a0", 16, 190, 2400, 512),
     DemoModel("NVIDIA GeForce GTX 1070", "nvidia", "10de:1b81", 8, 150, 1683, 15),
     DemoModel("AMD Radeon RX 580", "amd", "1002:67df", 8, 155, 1340, 36),
+    DemoModel("NVIDIA RTX A6000", "nvidia", "10de:2230", 48, 300, 1800, 84),
+    DemoModel("NVIDIA RTX A6000", "nvidia", "10de:2230", 48, 300, 1800, 84),
 ]
+USER = "demo"
+QUEUE_CARDS = (6, 7)  # the cards that have enough memory for the demo's sweep
 
 
 def wave(at_s: float, period_s: float) -> float:
@@ -81,12 +85,21 @@ def _serving(at_s: float) -> float:
     return 76 + 8 * wave(at_s, 95) + 4 * wave(at_s, 31) + 2 * wave(at_s, 16000)
 
 
+def sweeping(at_s: float) -> float:
+    return 35 if at_s % 24 > 20 else 88 + 5 * wave(at_s, 9)
+
+
 def _rendering(at_s: float) -> float:
     return min(97, 22 + 4.5 * (at_s % 55))
 
 
 TRAINING = "python train.py --config configs/vit-large.yaml --epochs 40 --batch-size 256 --output runs/vit-large-384"
 TENSORS, SMALL_KERNELS = DemoWorkload(0.95, 0.6, 0.3, 3e6, 2.4), DemoWorkload(0.22, 0.02, 0.05, 2e6, 1.3)
+SPINNING = DemoWorkload(0.1, 0, 0, 1e4, 1)
+SWEEP_COMMAND = "python train.py --config configs/resnet50.yaml --lr {} --seed {}"
+JOB_ORIGIN = Origin("systemd", "gputui.scope")
+STUCK_PID, SWEEP_PID = 47310, 47968
+JOBS_BY_PID = {STUCK_PID: 4, SWEEP_PID: 5}
 PROGRAMS = [
     DemoProgram(41022, 0, "research", TRAINING, Origin("slurm", "48211"), -19000, 26.6, _training, TENSORS),
     DemoProgram(
@@ -108,6 +121,8 @@ PROGRAMS = [
         17744, 3, "student", "python -m ipykernel_launcher", Origin("podman", "b81d44e09a6f"), -2e5, 11.2, steady(0)
     ),
     DemoProgram(40119, 5, "research", "gpuowl -prp 136279841", Origin("slurm", "48190"), -90000, 1.9, steady(96)),
+    DemoProgram(SWEEP_PID, 6, USER, SWEEP_COMMAND.format("1e-3", 2), JOB_ORIGIN, -3990, 31.5, sweeping),
+    DemoProgram(STUCK_PID, 7, USER, SWEEP_COMMAND.format("1e-3", 1), JOB_ORIGIN, -5430, 31.5, lambda _: 100, SPINNING),
 ]
 
 

@@ -1,7 +1,9 @@
 """The demo's simulated machine, which changes with time and with the user's actions."""
 
 import time
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import count
 from math import inf
 
 from gputui.base import clock
@@ -32,7 +34,10 @@ class Rig:
         self.began_s, self._began_at = time.time() if began_s is None else began_s, time.monotonic()
         self.programs = tuple(cards.PROGRAMS)
         self.ended_s: dict[int, float] = {}  # by PID
-        self.claims: dict[int, Claim] = {}  # by PID
+        self.claims = {pid: Claim("job", cards.USER, job=job) for pid, job in cards.JOBS_BY_PID.items()}
+        self.paused_s: dict[int, float] = {}  # by PID, when the pause began
+        self.reservations: dict[str, Claim] = {}
+        self._pids = count(52000)
         self.masks: dict[str, Mask] = {}
         self.labels: dict[str, str] = {}
         self.verdicts: dict[str, Verdict] = {}
@@ -40,8 +45,34 @@ class Rig:
     def elapsed_s(self) -> float:
         return time.monotonic() - self._began_at
 
-    def running(self, at_s: float) -> list[DemoProgram]:
+    def start(
+        self, indices: Sequence[int], command: str, memory_gib: float, load: Callable[[float], float], claim: Claim
+    ) -> DemoProgram:
+        pid, now_s = next(self._pids), self.elapsed_s()
+        copies = [
+            DemoProgram(pid, at, cards.USER, command, cards.JOB_ORIGIN, now_s, memory_gib, load) for at in indices
+        ]
+        self.claims = self.claims | {pid: claim}
+        self.programs += tuple(copies)
+        return copies[0]
+
+    def end(self, pid: int) -> None:
+        self.ended_s = {pid: self.elapsed_s()} | self.ended_s
+
+    def set_paused(self, pid: int, *, paused: bool) -> None:
+        others = {other: since_s for other, since_s in self.paused_s.items() if other != pid}
+        self.paused_s = others | ({pid: self.elapsed_s()} if paused else {})
+
+    def _alive(self, at_s: float) -> list[DemoProgram]:
         return [program for program in self.programs if program.started_s <= at_s < self.ended_s.get(program.pid, inf)]
+
+    def running(self, at_s: float) -> list[DemoProgram]:
+        return [program for program in self._alive(at_s) if at_s < self.paused_s.get(program.pid, inf)]
+
+    def _paused_process(self, program: DemoProgram, at_s: float) -> Process:
+        since, ram_bytes = clock.timestamp(self.began_s + self.paused_s[program.pid]), round(program.memory_gib * GIB)
+        idle = replace(self._process(program, at_s), memory_bytes=0, utilization_percent=0, cpu_percent=0)
+        return replace(idle, paused_since=since, host_memory_bytes=ram_bytes)
 
     def figures(self, index: int, at_s: float, span_s: float = 0) -> dict[str, float]:
         """Return a card's graph values at `at_s`. For a long `span_s`, return the means over that span."""
@@ -82,6 +113,8 @@ class Rig:
         programs = [program for program in self.running(at_s) if program.card == index]
         card = cards.read(index, self.figures(index, at_s))
         card = replace(card, processes=tuple(self._process(program, at_s) for program in programs))
+        paused = (one for one in self._alive(at_s) if one.card == index and one not in programs)
+        card = replace(card, paused_processes=tuple(self._paused_process(program, at_s) for program in paused))
         card = _failing(card, at_s % CYCLE_S) if index == FAILING_CARD and programs and at_s >= 0 else card
         mask, verdict = self.masks.get(card.id), self.verdicts.get(card.id)
         if mask and mask.hard:
@@ -91,9 +124,8 @@ class Rig:
             )
         card = replace(card, mask=mask, masked=mask is not None, label=self.labels.get(card.id), last_stress=verdict)
         failures = [health.stress_failure_problem(verdict)] if verdict and verdict.verdict == "fail" else []
-        return judgement.judge_device(
-            card, failures, [self.claims[program.pid] for program in programs if program.pid in self.claims]
-        )
+        claims = [*(self.claims.get(program.pid) for program in programs), self.reservations.get(card.id)]
+        return judgement.judge_device(card, failures, list(filter(None, claims)))
 
     def snapshot(self, at_s: float) -> Snapshot:
         return Snapshot(

@@ -1,4 +1,4 @@
-"""Playing back the history, reading the usage report, and starting the recorder."""
+"""Playing back the history, reading the usage report, and starting or stopping the recorder."""
 
 import time
 from functools import partial
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gputui.history.usage import By, Usage
 
 NO_HISTORY = "There is no history yet. Press H to start recording, or run `gputui record --detach`."
+SYSTEM_RECORDER = "The recorder is the one for all users. `sudo gputui record --system --stop` stops it."
 NOT_LOCAL = "The history is available only for this machine's own cards."
 
 
@@ -72,7 +73,7 @@ async def go_to(app: BaseApp, at_s: float) -> None:
         if app.playback_feed is feed:
             is_first = fleet.snapshots[0] is None
             app.playback_fleet = fleet = fleet.with_update(0, update)._replace(event_count=app.view.seen_events)
-            if is_first and app.page_name in ("usage", "jobs", "stress", "check", "doctor"):
+            if is_first and app.page_name in ("usage", "jobs", "job", "stress", "check", "doctor"):
                 app.show_page("overview")
 
     if app.playback_feed:
@@ -116,3 +117,18 @@ async def record(app: BaseApp) -> None:
     if "history" not in app.state.modes:
         raise GputuiError(NOT_LOCAL)
     app.show_message(sentence(await app.background.in_thread(start)))
+
+
+async def stop_recording(app: BaseApp) -> None:
+    from gputui.history import control
+    from gputui.ui.dialogs.question import Paragraph, Question, QuestionOption
+
+    async def stop() -> None:
+        app.show_message(sentence(await app.background.in_thread(lambda: control.stop(files.own_file()))))
+
+    app.controls()
+    if not await app.background.in_thread(lambda: files.recorder(files.own_file())):
+        is_shared = await app.background.in_thread(partial(files.recorder, files.SYSTEM_FILE))
+        raise GputuiError(SYSTEM_RECORDER if is_shared else "Nothing is recording the history.")
+    question = Paragraph("Stop recording? The history so far is kept, but the recorder's alerts end too.")
+    app.push_screen(Question("Stop the recorder", [question], [QuestionOption(("y", "enter"), "stop", stop)]))

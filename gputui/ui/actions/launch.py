@@ -15,6 +15,7 @@ from gputui.ui.actions import targets
 from gputui.ui.base_app import BaseApp
 from gputui.ui.dialogs.prompt import Prompt
 from gputui.ui.dialogs.question import Paragraph, Question, QuestionOption
+from gputui.ui.state import LogView
 
 if TYPE_CHECKING:
     from gputui.masking.plan import Choice
@@ -64,6 +65,7 @@ class LaunchDialog(Prompt):
             [
                 *(anywhere if ANYWHERE in self._options else self.previews.get("isolate" in self._options, ())),
                 _field("Options", ", ".join(["detached", *self._options])),
+                _field("", "For a batch file, retries or limits, press Esc, J and x.", "muted"),
                 *(_field("" if at else "History", text, "muted") for at, text in recent),
             ]
         )
@@ -79,15 +81,15 @@ class LaunchDialog(Prompt):
         request = Request((), gpus, verify="verify" in self._options, isolate="isolate" in self._options)
         if {QUEUE, ANYWHERE} & set(self._options):
             request = replace(request, gpus=gpus if QUEUE in self._options else None, count=len(self._cards), wait=True)
-        command = await self.app.background.in_disk_thread(partial(self.app.controls().command, self.text))
+        command = await self.app.background.in_disk_thread(partial(self.app.controls().jobs.command, self.text))
         if self.close():  # Esc or a second Enter may have closed it while the disk was slow
             self.app.background.spawn(_start(self.app, request, command))
 
 
 async def _start(app: BaseApp, request: Request, command: Command) -> None:
     await app.background.finish_disk_work()  # a mask from an earlier key must be saved first
-    launched = await app.background.in_thread(partial(app.controls().launch, request, command), blocks_exit=True)
-    app.work, app.view = app.work._replace(launched=launched), app.view._replace(job=launched)
+    (id,) = await app.background.in_thread(partial(app.controls().jobs.submit, request, [command]), blocks_exit=True)
+    app.work, app.view = app.work._replace(launched=id), app.view._replace(job=id, log=LogView())
     app.watcher.catch_up()
 
 
@@ -104,8 +106,7 @@ async def ask(app: BaseApp) -> None:
         if app.screen is dialog and not dialog.text:
             dialog.dismiss()
         raise
-    earlier = await app.background.in_disk_thread(controls.jobs)
-    commands = (differences.text_of(job.command) for job in earlier.jobs)
+    commands = map(differences.text_of, await app.background.in_disk_thread(controls.jobs.earlier_commands))
     dialog.history = [command for command in dict.fromkeys(commands) if printable(command) == command]
 
     def previews() -> dict[bool, list[Paragraph]]:

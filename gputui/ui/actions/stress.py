@@ -17,7 +17,8 @@ async def toggle(app: BaseApp) -> None:
     On the stress page this stops every test. On the check page it stops the stress test that is part of the check.
     """
     controls, stops_all = app.controls(), app.page_name == "stress"
-    ids = {row.device.id for row in app.state.targets if row.device and not row.host}
+    rows = [] if app.page_name in ("stress", "check") else targets.rows(app)
+    ids = {row.device.id for row in rows if row.device and not row.host}
     await app.background.finish_disk_work()  # an earlier key press may still be starting a test
     running = [run for run in app.work.runs if not run.verdict]
     stopping = [run for run in running if stops_all or any(c.id in ids and not c.verdict for c in run.devices)]

@@ -1,4 +1,4 @@
-"""The cards that an action applies to: the selected cards, or else the card under the cursor."""
+"""The cards or the process that an action applies to."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from gputui.base.errors import GputuiError
 from gputui.model.device import Device
 from gputui.ui.base_app import BaseApp
+from gputui.ui.drawing.sizes import MIN_HEIGHT, MIN_WIDTH
+from gputui.ui.rows import CardRow, ProcessRow, process_rows
 
 if TYPE_CHECKING:
     from gputui.masking.plan import Choice
@@ -13,12 +15,27 @@ if TYPE_CHECKING:
 REMOTE_IS_READ_ONLY = "A remote host's cards are read-only here. Press o to open that host's own dashboard."
 
 
+def rows(app: BaseApp) -> list[CardRow]:
+    """Return the rows that a key acts on. Raise GputuiError unless the page shows them, so that a slip does no harm."""
+    if app.page_name not in ("overview", "details"):
+        raise GputuiError("That key acts on a card, and this page shows none to choose. Press Esc to go back first.")
+    if app.size.width < MIN_WIDTH or app.size.height < MIN_HEIGHT:
+        raise GputuiError("The terminal is too small to show the cards.")
+    return app.state.targets if app.page_name == "overview" else list(filter(None, [app.state.current]))
+
+
+def process(app: BaseApp) -> ProcessRow | None:
+    """Return the process whose page is open, or else the one under the process table's cursor."""
+    if app.page_name == "process":
+        return next(iter(process_rows(app.state.fleet.snapshots, app.view.process)), None)
+    return app.state.current_process
+
+
 def cards(app: BaseApp) -> list[Device]:
     """Return the selected cards, or else the card under the cursor. Raise GputuiError for none or a remote card."""
-    rows = app.state.targets
-    if any(row.host for row in rows):
+    if any(row.host for row in rows(app)):
         raise GputuiError(REMOTE_IS_READ_ONLY)
-    if not (found := [row.device for row in rows if row.device]):
+    if not (found := [row.device for row in rows(app) if row.device]):
         raise GputuiError("There is no card under the cursor.")
     return found
 

@@ -1,8 +1,10 @@
-"""The filter dialog, which filters the tables as the user types."""
+"""The filter dialogs, which filter the tables as the user types."""
+
+from collections.abc import Awaitable
 
 from gputui.base.text import printable
 from gputui.ui.dialogs.prompt import Prompt
-from gputui.ui.dialogs.question import QuestionOption
+from gputui.ui.dialogs.question import Paragraph, QuestionOption
 
 
 class Filter(Prompt):
@@ -14,3 +16,23 @@ class Filter(Prompt):
 
     def cancel(self) -> None:
         self.app.view = self.app.view._replace(filter="")
+
+
+class JobFilter(Prompt):
+    def __init__(self, text: str) -> None:
+        hint = Paragraph("Words from a job's number, name, state, command or reason.", "muted")
+        super().__init__("Filter the jobs", "/ ", [QuestionOption(("enter",), "keep", self._keep)], text, [hint])
+
+    def _apply(self, text: str) -> None:
+        self.app.view = self.app.view._replace(job_filter=printable(text).strip(), selected_jobs=frozenset())
+        self.app.watcher.catch_up()
+
+    def on_input_changed(self) -> None:
+        self._apply(self.text)
+
+    def _keep(self) -> Awaitable[None]:
+        self._apply(self.text)
+        return self.app.watcher.wait_for_fresh_state()
+
+    def cancel(self) -> None:
+        self._apply("")

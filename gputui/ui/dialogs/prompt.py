@@ -36,16 +36,6 @@ class Prompt(Question):
             yield Label(self._prompt, markup=False)
             yield self.field
 
-    def close(self) -> bool:
-        """Close the dialog, and return whether it was still open.
-
-        Call this only after the input has been accepted. Otherwise, whatever the user types to correct the input would
-        be taken as dashboard shortcuts.
-        """
-        if is_open := self.app.screen is self:
-            self.dismiss()
-        return is_open
-
     def on_mount(self) -> None:
         self.field.action_end()
 

@@ -97,6 +97,16 @@ class Question(ModalScreen[None], inherit_bindings=False):
     def cancel(self) -> None:
         """Undo the dialog's effects when the user closes it without answering. Subclasses may override this."""
 
+    def close(self) -> bool:
+        """Close the dialog, and return whether it was still open.
+
+        Call this only after the input has been accepted. Otherwise, whatever the user types to correct the input would
+        be taken as dashboard shortcuts.
+        """
+        if is_open := self.app.screen is self:
+            self.dismiss()
+        return is_open
+
     def show_error(self, text: str) -> None:
         self._error.update([Paragraph(text, "critical")] if text else [])
 

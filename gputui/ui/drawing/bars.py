@@ -34,7 +34,9 @@ def title_bar(state: DashboardState, page: str, width: int) -> Drawn:
         [(first.host if len(fleet.snapshots) == 1 else count(hosts, "host"), "bold")],
         [(count(len(cards), "GPU"), "")],
         optional(free and len(cards) > 1, f"{free} free", "good"),
-        optional(state.view.filter and page != "overview", f"filter: {state.view.filter}", "accent"),
+        optional(
+            state.view.filter and page not in ("overview", "jobs", "job"), f"filter: {state.view.filter}", "accent"
+        ),
         optional(with_errors, f"{with_errors} in trouble", "critical bold"),
         optional(down, f"{down} not answering", "critical bold"),
         optional(unseen, f"{count(unseen, 'new event')} (e)", "warning"),
@@ -67,11 +69,9 @@ def key_bar(modes: frozenset[str], page: str, width: int) -> Drawn:
     always = (PALETTE, *ALWAYS) if width >= MIN_WIDTH_FOR_PALETTE else ALWAYS
     right = [piece for key, label, action in always for piece in _hint({key: action}, label)]
     left: list[tuple[str, str, str]] = []
-    for key in keys.KEYS:
-        is_shown = page in key.bar.split() or (key.bar == "*" and page != "overview")
-        if key.label and is_shown and key.applies(modes, page):
-            hint = _hint(key.actions if "{}" in key.action else {key.keys[0]: key.action}, key.label)
-            left += hint if length(left + hint + right) <= width else []
+    for key in keys.in_bar(modes, page):
+        hint = _hint(key.actions if "{}" in key.action else {key.keys[0]: key.action}, key.label)
+        left += hint if length(left + hint + right) <= width else []
     line, click_areas = list[tuple[str, str]](), []
     for text, style, action in [*left, (" " * (width - length(left + right)), "", ""), *right]:
         click_areas += (

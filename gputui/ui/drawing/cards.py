@@ -2,16 +2,19 @@
 
 from gputui.base.text import count
 from gputui.model.snapshot import Snapshot
-from gputui.render import columns, table
-from gputui.render.columns import Column, RowData
+from gputui.render import card_text, columns, table
+from gputui.render.card_cells import RowData
+from gputui.render.columns import Column
 from gputui.render.lines import Line, fitted, highlighted, joined, optional, visible_slice, wrapped
+from gputui.ui.drawing import attention
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
 from gputui.ui.state import DashboardState
 
-MARK_COLUMNS = 2
+MARK_COLUMNS, METER_INDENT = 2, 4
 MAX_NOTICE_LINES = 4
-TEST_STATES = {None: ("testing", "accent bold"), "fail": ("failed", "critical bold")}
+MAX_CARDS_WITH_METERS = 4  # with few cards, each gets a second line of wide meters
+SCREEN_ROWS_PER_METER_ROW = 7
 NOTHING_FOUND = (
     "No GPU was found. gputui looked for display controllers and accelerators on the PCI bus, for NVIDIA's NVML, "
     "and for OpenCL drivers. Press d to diagnose."
@@ -25,6 +28,7 @@ def _host_line(snapshot: Snapshot) -> Line:
     watts = sum(card.power_w or 0 for card in snapshot.cards)
     parts = [[(count(len(snapshot.cards), "GPU"), "muted")], optional(watts, f"{watts:,.0f} W", "muted")]
     parts += [[(notice, "warning")] for notice in snapshot.notices[:1]]
+    parts += [[(version, "muted")] for version in card_text.driver_versions(snapshot.cards)]
     return [(snapshot.host, "accent bold"), ("  ", ""), *joined(parts)]
 
 
@@ -59,24 +63,37 @@ def _row_data(state: DashboardState, rows: list[CardRow]) -> dict[CardKey, RowDa
     A card's test state comes from the stress run's record, which can be newer than the snapshot.
     """
     tested = (card for run in state.work.runs if not run.verdict for card in run.devices)
-    under_test = {card.id: TEST_STATES[card.verdict] for card in tested if card.verdict in TEST_STATES}
+    verdicts = {card.id: card.verdict for card in tested if card.verdict in (None, "fail")}
+    stalled = {id for job in state.work.job_list.jobs if job.is_stalled for id in job.latest.devices}
     findings = state.work.diagnosis.findings if state.work.diagnosis else []
     diagnosed = {id: finding.code for finding in findings if finding.severity == "error" for id in finding.devices}
     return {
         (host, device.id): RowData(
             device,
             state.fleet.histories[host].time_series(device.id),
-            None if host else under_test.get(device.id),
+            None if host or device.id not in verdicts else "failed" if verdicts[device.id] else "testing",
             None if host else diagnosed.get(device.id),
             state.fleet.histories[host].bottleneck_of(device),
+            not host and device.id in stalled,
         )
         for host, _, device in rows
         if device
     }
 
 
-def _layout(state: DashboardState, row_data: dict[CardKey, RowData], width: int) -> list[Column]:
-    return columns.layout(list(row_data.values()), width - MARK_COLUMNS, state.preferences.card_columns)
+def _layout(
+    state: DashboardState, row_data: dict[CardKey, RowData], width: int, *, has_meters: bool = False
+) -> list[Column]:
+    choices = dict.fromkeys(columns.BARS if has_meters else (), False) | state.preferences.card_columns
+    return columns.layout(list(row_data.values()), width - MARK_COLUMNS, choices)
+
+
+def _meter_row_count(state: DashboardState) -> int:
+    """Return how many lines of wide meters the table would like, which is none unless the cards are few."""
+    if len(state.cards) > MAX_CARDS_WITH_METERS or state.preferences.card_columns.get("load bar") is False:
+        return 0
+    cards = [row.device for row in state.cards if row.device and row.device.is_card]
+    return 0 if any(card.partitions for card in cards) else len(cards)
 
 
 def shown_columns(state: DashboardState, width: int) -> set[str]:
@@ -89,7 +106,9 @@ def wanted_height(state: DashboardState, width: int, max_height: int) -> int:
     The height includes the rows of all GPU partitions (such as MIG instances) if they fit, or else room for the
     partitions of any one card if that fits.
     """
-    plain = len(state.cards) + bool(state.cards) + len(_notices(state, width))
+    plain = len(state.cards) + bool(state.cards) + len(_notices(state, width)) + len(attention.lines(state, width))
+    if 0 < (meter_count := _meter_row_count(state)) <= (max_height - plain + 2) // SCREEN_ROWS_PER_METER_ROW:
+        return plain + meter_count
     parts = [len(row.device.partitions) for row in state.cards if row.device]
     return next(
         (plain + more for more in (sum(parts), max(parts, default=0)) if plain + more <= max_height),
@@ -99,15 +118,23 @@ def wanted_height(state: DashboardState, width: int, max_height: int) -> int:
 
 def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = True) -> Drawn:
     rows, view, cursor = state.cards, state.view, state.card_cursor
-    notices = _notices(state, width)[: max(0, height - min(len(rows) + bool(rows), height - 1))]
+    calls = attention.lines(state, width)
+    notices = [*_notices(state, width), *(line for line, _ in calls)][
+        : max(0, height - min(len(rows) + bool(rows), height - 1))
+    ]
     facts = ["GPUs", view.filter and f"filter: {view.filter}", view.selected and f"{len(view.selected)} selected"]
+    versions = card_text.driver_versions(state.fleet.local_devices) if len(state.fleet.snapshots) == 1 else []
     title = " · ".join(str(fact) for fact in facts if fact)
+    for version in versions:
+        title += f" · {version}" if len(title) + len(version) + 7 <= width else ""
     if not rows:
         return Drawn(notices, title)
     room = max(1, height - 1 - len(notices))
     shown = visible_slice(len(rows), cursor, room)
     row_data = _row_data(state, rows[shown])
-    layout, free_rows = _layout(state, row_data, width), room - len(rows)
+    free_rows = room - len(rows)
+    has_meters = 0 < _meter_row_count(state) <= free_rows
+    layout = _layout(state, row_data, width, has_meters=has_meters)
     shows_all_parts = sum(len(row.device.partitions) for row in rows if row.device) <= free_rows
     titles = [
         (c.key, " " * (c.gap + (0 if at else MARK_COLUMNS)) + c.title.ljust(c.width)) for at, c in enumerate(layout)
@@ -119,6 +146,8 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
             table.row(row_data[row.key], layout) if row.device else _host_line(row.snapshot)
         )
         lines.append(highlighted(line, width) if at == cursor and has_focus else line)
+        if has_meters and row.device and row.device.is_card:
+            lines.append([(" " * METER_INDENT, ""), *table.meter_row(row_data[row.key], width - METER_INDENT)])
         if (
             row.device
             and row.device.partitions
@@ -126,6 +155,7 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
         ):
             lines += [[(" " * MARK_COLUMNS, ""), *part] for part in table.partition_rows(row.device, layout)]
         positions += [at] * (len(lines) - 1 - len(positions))
+    first_call = len(lines) + len(_notices(state, width))
     return Drawn(
         lines + notices,
         title,
@@ -133,5 +163,6 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
         lambda: [
             *header_areas(titles, CARD_SORTS),
             *(row_area(line, f"move_to({at})") for line, at in enumerate(positions, 1)),
+            *(row_area(line, action) for line, (_, action) in enumerate(calls, first_call)),
         ],
     )

@@ -18,12 +18,14 @@ MIN_GRAPH_WIDTH, MIN_GRAPH_HEIGHT, MAX_GRAPH_HEIGHT = 26, 5, 24
 BEST_ASPECT_RATIO = 5  # width divided by height, in cells
 RANGES_S = (60, 120, 300, 900, 3600, 4 * 3600, 12 * 3600, *(days * 86400 for days in (1, 3, 7, 30, 90, 365)))
 GROWING_RANGES_S = RANGES_S[:3]
+FILLING_RANGES_S = (1, 2, 4, 6, 10, 15, 20, 30, 45, 60, 90, 120, 180, 240)
 # The main, secondary and idle graphs scroll once per this many readings, since scrolling causes most of the dashboard's
 # CPU use and output.
 PACE, SIDE_PACE, IDLE_PACE = 2, 4, 8
 # This many values are drawn without delay at the start and after a gap, so that a graph is not empty while its title
 # shows a reading.
 FIRST_VALUES = 4
+MIN_VALUES_PER_DEFERRED = 10  # a graph of a few seconds would be visibly behind its own title
 Builder = Callable[[int], Chart]  # builds a chart for a given width
 
 
@@ -35,11 +37,22 @@ def time_range_s(state: DashboardState, all_series: Sequence[TimeSeries]) -> int
     return next((range_s for range_s in GROWING_RANGES_S if range_s >= known_s), GROWING_RANGES_S[-1])
 
 
+def filled_range_s(state: DashboardState, window: Window, range_s: int) -> int:
+    """Return a shorter time span if the values would fill only part of the graph, unless the user has zoomed."""
+    first = next((at for at, value in enumerate(window.values) if value == value), None)
+    if first is None or state.preferences.range_s in RANGES_S:
+        return range_s
+    known_s = (len(window.values) - first - 1) * window.step_s
+    return range_s if known_s >= range_s else max(one for one in FILLING_RANGES_S if one <= max(1, known_s))
+
+
 def _deferrable_count(values: Sequence[float], limit: int) -> int:
     """Return how many of the newest values, up to `limit`, can stay undrawn until the graph next scrolls."""
     recent = range(max(0, len(values) - limit - FIRST_VALUES), len(values))
     starts = (at for at in recent if not isnan(values[at]) and (at == 0 or isnan(values[at - 1])))
-    return min(limit, max(0, len(values) - max(starts, default=0) - FIRST_VALUES))
+    return min(
+        limit, max(0, len(values) - max(starts, default=0) - FIRST_VALUES), len(values) // MIN_VALUES_PER_DEFERRED
+    )
 
 
 def _throttle(window: Window, time_series: TimeSeries, pace: int) -> Window:
@@ -63,6 +76,7 @@ def legend(curves: Sequence[NamedCurve], room: int) -> Line:
 
 
 def card_graph(
+    state: DashboardState,
     name: str,
     card: Device,
     time_series: TimeSeries,
@@ -91,7 +105,8 @@ def card_graph(
             title.append((card_text.short_name(card.name, left), "bold"))
         limit = card.main_temperature[1] if name == "temperature" else None
         border = "accent" if marked else "faint"
-        return Chart([curve for curve, _, _ in curves], range_s, title, now if named else [], limit, border=border)
+        shown_s = filled_range_s(state, curves[0].curve.window, range_s)
+        return Chart([curve for curve, _, _ in curves], shown_s, title, now if named else [], limit, border=border)
 
     return build
 
@@ -159,8 +174,8 @@ def single_card_rows(
     """Return one card's graphs in rows: the user's chosen graph largest, with as many others as fit."""
     range_s = time_range_s(state, [time_series])
     chosen, *others = _graph_order(state.preferences.graph, card)
-    first = Tile(card_graph(chosen, card, time_series, range_s, named=named))
-    rest = [Tile(card_graph(name, card, time_series, range_s, named=False, pace=SIDE_PACE)) for name in others]
+    first = Tile(card_graph(state, chosen, card, time_series, range_s, named=named))
+    rest = [Tile(card_graph(state, name, card, time_series, range_s, named=False, pace=SIDE_PACE)) for name in others]
     if not time_series.has_worked(range_s) and named:
         return [[first, *rest[:1]] if width >= 3 * MIN_GRAPH_WIDTH else [first]]
     if height >= 14:
@@ -191,8 +206,10 @@ def overview_rows(state: DashboardState, width: int, height: int) -> tuple[list[
     def tile(at: int, card: Device, name: str) -> Tile:
         time_series, action = all_series[card.id], f"move_to_card({at})"
         if name != names[0]:
-            return Tile(card_graph(name, card, time_series, range_s, named=False, pace=SIDE_PACE), action)
-        return Tile(card_graph(name, card, time_series, range_s, named=True, marked=card is current.device), action, 2)
+            return Tile(card_graph(state, name, card, time_series, range_s, named=False, pace=SIDE_PACE), action)
+        return Tile(
+            card_graph(state, name, card, time_series, range_s, named=True, marked=card is current.device), action, 2
+        )
 
     if 1 < len(working) <= min(4, height // 8) and width >= 4 * MIN_GRAPH_WIDTH:
         return [[tile(at, card, name) for name in names[:3]] for at, card in working], MAX_GRAPH_HEIGHT * len(working)

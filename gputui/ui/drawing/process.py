@@ -1,8 +1,9 @@
-"""Drawing one process: its command, cards, process tree and graphs."""
+"""Drawing one process: its command, cards, stack, process tree and graphs."""
 
 from collections.abc import Sequence
 
 from gputui.base import clock, units
+from gputui.model.inspection import Stacks
 from gputui.monitor.time_series import TimeSeries
 from gputui.render import card_text, process_text
 from gputui.render.chart import Chart, Curve
@@ -11,20 +12,15 @@ from gputui.ui.drawing import curves, graphs, processes
 from gputui.ui.drawing.curves import NamedCurve
 from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.drawing.graphs import Tile
-from gputui.ui.rows import ProcessKey, ProcessRow, processes_of
+from gputui.ui.rows import ProcessKey, ProcessRow, process_rows
 from gputui.ui.state import DashboardState
+from gputui.why.frames import module_of
 
-
-def rows_for_process(state: DashboardState, key: ProcessKey | None) -> list[ProcessRow]:
-    """Return a row for each card that the process uses, starting with the card in `key`. The filter is ignored."""
-    if not isinstance(key, tuple) or (snapshot := state.fleet.snapshots[key[0]]) is None:
-        return []
-    found = [ProcessRow(key[0], snapshot, d, p) for d in snapshot.devices for p in processes_of(d) if p.pid == key[2]]
-    return sorted(found, key=lambda row: row.key != key)
+MAX_FRAMES = 60
 
 
 def draw(state: DashboardState, width: int) -> Drawn:
-    if not (rows := rows_for_process(state, state.view.process)):
+    if not (rows := process_rows(state.fleet.snapshots, state.view.process)):
         return Drawn([[("The process is no longer seen on any card.", "muted")]], "Process")
     process, family = rows[0].process, state.work.family
     full_command = next((one.command for one in family if one.pid == process.pid), "") or process_text.command(process)
@@ -35,6 +31,7 @@ def draw(state: DashboardState, width: int) -> Drawn:
         optional(process.origin, processes.origin(process), "accent"),
     ]
     lines = [joined(facts), *wrapped(full_command, width, "", ("$ ", "accent")), [], *_card_table(rows), []]
+    lines += _stack(state.work.stacks, width)
     if family:
         lines.append(heading("Tree"))
     for pid, depth, command in family:
@@ -44,6 +41,24 @@ def draw(state: DashboardState, width: int) -> Drawn:
             [branch, (f"{pid} ", "accent bold" if is_own else "muted"), (command[:width], "bold" if is_own else "")]
         )
     return Drawn(lines, f"Process {process.pid} · {process.name or 'unknown'}")
+
+
+def _stack(stacks: Stacks | None, width: int) -> list[Line]:
+    """Return where the process's main thread is now. The user's own code stands out."""
+    if stacks is None or stacks.error == "not-python":
+        return []
+    lines = [[*heading("Stack"), ("  most recent call last", "muted")]]
+    if not stacks.main:
+        denied = f"You may not read it. `gputui why --pid {stacks.pid}` gives the sudo command that can."
+        return [
+            heading("Stack"),
+            *wrapped(denied if stacks.error == "denied" else "It cannot be read now.", width, "muted"),
+            [],
+        ]
+    for frame in stacks.main[-MAX_FRAMES:]:
+        style = "bold" if module_of(frame) is None else "muted"
+        lines += wrapped(f"{frame.file}:{frame.line} in {frame.function}", width, style, ("  ", ""))
+    return [*lines, []]
 
 
 def _card_table(rows: Sequence[ProcessRow]) -> list[Line]:
@@ -73,13 +88,13 @@ def _tile(
             Curve(sizes, 0, curves.rounded_peak(sizes, units.GIB) + units.GIB, "memory", curves.short_size), *size[1:]
         ),
     ]
-    drawn = [one.curve for one in both]
+    drawn, range_s = [one.curve for one in both], graphs.filled_range_s(state, sizes, range_s)
     return Tile(lambda width: Chart(drawn, range_s, title, graphs.legend(both, width - 10 - line_width(title))))
 
 
 def graph_rows(state: DashboardState, key: ProcessKey | None, width: int, height: int) -> list[Sequence[Tile]]:
     """Return as many of a process's graphs as fit: one for each card that it uses, and one for CPU and RAM."""
-    if not (rows := rows_for_process(state, key)):
+    if not (rows := process_rows(state.fleet.snapshots, key)):
         return []
     history, first, tiles = state.fleet.histories[rows[0].host], rows[0].process, []
     for _, _, card, process, _ in rows:

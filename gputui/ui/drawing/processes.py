@@ -9,13 +9,24 @@ from gputui.base.text import count
 from gputui.model.readings import Process
 from gputui.render import card_text
 from gputui.render.fitting import order_columns
-from gputui.render.lines import DASH, Line, Span, clipped, highlighted, line_width, visible_slice, width_of, wrapped
+from gputui.render.lines import (
+    DASH,
+    Line,
+    Span,
+    clipped,
+    clipped_at_word,
+    highlighted,
+    line_width,
+    visible_slice,
+    width_of,
+    wrapped,
+)
 from gputui.render.process_text import command, command_within, idle_time, paused_time, size
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
 from gputui.ui.rows import PROCESS_SORTS, ProcessRow
 from gputui.ui.state import DashboardState
 
-MIN_COMMAND_WIDTH, MAX_CELL_WIDTH = 16, 24
+MIN_COMMAND_WIDTH, MAX_CELL_WIDTH = 20, 24
 MAX_COMMAND_LINES = 6
 
 
@@ -105,7 +116,8 @@ def _last_cells(row: ProcessRow, room: int) -> Line:
     """Return the text of the COMMAND column: the command, or the number of processes and GPUs in a user's total row."""
     if not row.members:
         label = _pause_label(row)
-        text = command_within(row.process, room - line_width(label))
+        room -= line_width(label)
+        text = clipped_at_word(command_within(row.process, room), room - 1)
         return [*label, (f" {text}", "muted" if row.process.outside else "")]
     pids, cards = {(m.host, m.process.pid) for m in row.members}, {(m.host, m.device.id) for m in row.members}
     return [(f" {count(len(pids), 'process')} on {count(len(cards), 'GPU')}", "accent")]

@@ -70,7 +70,9 @@ def results(state: DashboardState, width: int) -> Drawn:
         for card in run.devices:
             rows = graphs.arrange_in_rows(_tiles(run, card), width, GRAPH_HEIGHT)
             lines += [*summary(card, width), *figures(card, width), *graphs.grid(rows, width, GRAPH_HEIGHT).lines, []]
-    return Drawn(lines or [[("No stress tests yet. Press s to start one.", "muted")]], "Stress tests")
+    return Drawn(
+        lines or [[("No stress tests yet. Go back to the cards, and press s to start one.", "muted")]], "Stress tests"
+    )
 
 
 def check(state: DashboardState, width: int) -> Drawn:

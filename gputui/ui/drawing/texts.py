@@ -4,27 +4,29 @@ from gputui import __version__
 from gputui.render.lines import Line, column_width, flowed, heading, wrapped
 from gputui.render.pci_tree import tree
 from gputui.ui import keys
+from gputui.ui.drawing import attention
 from gputui.ui.drawing.drawn import Drawn, row_area
 from gputui.ui.state import DashboardState
 
 KEY_COLUMN = 15
 LEGEND = (
+    "The keys for cards act on the selected cards, or else on the one under the cursor, and only where you can see it.",
     "Click a row to go to it, and twice to open it. Click a column title to sort, and again to reverse. The wheel "
     "scrolls, and over a graph it zooms. Most terminals select text while Shift is held.",
     "! marks a temperature within 5°C of the card's own limit, or a PCIe link with fewer lanes than it could have. "
     "A dash is a reading that is unknown. CL says whether an OpenCL driver offers the card.",
     "LOAD is the share of time in which anything ran, and WORK the share of compute units that were active. The load "
-    "bar is solid up to WORK, and dashed for the rest. ~ marks an estimate.",
+    "bar is solid up to WORK, and low and dim for the rest. ~ marks an estimate.",
 )
 
 
 def help(state: DashboardState, width: int) -> Drawn:
     sections: list[list[Line]] = []
     for title, group in keys.GROUPS.items():
-        if usable := [key for key in group if key.mode is None or key.mode in state.modes]:
+        if usable := [key for key in group if key.mode in (None, *state.modes) and (key.keys or key.action != "queue")]:
             sections.append(lines := [heading(title)])
             for key in usable:
-                names = " ".join(map(keys.display_name, key.keys))
+                names = " ".join(map(keys.display_name, key.keys)) or "in the menu"
                 lines += wrapped(key.help, column_width(width), "", (f"  {names:<{KEY_COLUMN}}", "bold"))
             lines.append([])
     legend = [line for text in LEGEND for line in wrapped(text, width, "muted")]
@@ -43,9 +45,13 @@ def why(state: DashboardState, width: int) -> Drawn:
 
     if (row := state.current) is None or not row.snapshot.cards:
         return Drawn([[("There is no GPU here.", "muted")]], "Why")
-    found = state.fleet.histories[row.host].recent.explanations(row.snapshot.cards)
+    watched = () if row.host else state.work.explanations
+    found = watched or state.fleet.histories[row.host].recent.explanations(row.snapshot.cards)
     lines = explanation_lines(sorted(found, key=lambda one: one.id != row.key[1]), width)
     footer = "based on the readings played so far; Space plays more" if "past" in state.modes else ""
+    if "here" in state.modes and not row.host:
+        footer = "from watching the cards and their processes" if watched else "looking at the processes…"
+        lines = [*(line for line, _ in attention.stalled_jobs(state, width)), *lines]
     return Drawn(lines, f"Why · {row.snapshot.host}", footer or f"from the last {KEPT_READINGS} readings")
 
 

@@ -30,6 +30,12 @@ def _jobs() -> Screen[None]:
     return Jobs()
 
 
+def _job() -> Screen[None]:
+    from gputui.ui.screens.jobs import OneJob
+
+    return OneJob()
+
+
 def _stress() -> Screen[None]:
     from gputui.ui.screens.stress import StressResults
 
@@ -83,6 +89,7 @@ BY_NAME: dict[str, Callable[[], Screen[Any]]] = {
     "processes": _processes,
     "process": _process,
     "jobs": _jobs,
+    "job": _job,
     "stress": _stress,
     "check": _check,
     "doctor": _doctor,

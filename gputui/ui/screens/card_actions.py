@@ -1,4 +1,4 @@
-"""The keys that act on cards, hosts and replays. Each action's module is imported on first use."""
+"""The keys that act on cards, processes, hosts and replays. Each action's module is imported on first use."""
 
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from textual.screen import Screen
 
 from gputui.ui.base_app import BaseApp
-from gputui.ui.rows import ProcessRow
 
 if TYPE_CHECKING:
     from gputui.feeds.replay import ReplayFeed
+    from gputui.ui.actions.menu import Subject
 
 SEEK_S, SEEK_FRACTION = 60, 0.1
 
@@ -17,6 +17,11 @@ SEEK_S, SEEK_FRACTION = 60, 0.1
 class CardActions(Screen[None]):
     if TYPE_CHECKING:
         app: BaseApp
+
+    @property
+    def subject(self) -> "Subject":
+        """Return the kind of row that the cursor is on, or None if the page has no cursor."""
+        return None
 
     def _open_text_dialog(self, opening: Awaitable[None]) -> None:
         """Run an action that opens a prompt.
@@ -62,15 +67,45 @@ class CardActions(Screen[None]):
 
         self.app.background.spawn_for_key(check.show_or_start(self.app))
 
+    def action_check_with_options(self) -> None:
+        from gputui.ui.actions import check
+
+        self._open_text_dialog(check.ask_for_options(self.app))
+
+    def action_reserve(self) -> None:
+        from gputui.ui.actions import reservations
+
+        self._open_text_dialog(reservations.ask(self.app))
+
+    def action_release(self) -> None:
+        from gputui.ui.actions import reservations
+
+        self.app.background.spawn_for_key(reservations.release(self.app))
+
+    def action_clear_faults(self) -> None:
+        from gputui.ui.actions import faults
+
+        self.app.background.spawn_for_key(faults.ask_to_clear(self.app))
+
+    def action_queue(self) -> None:
+        from gputui.ui.actions import queueing
+
+        self._open_text_dialog(queueing.ask(self.app))
+
     def action_signal(self) -> None:
-        from gputui.ui.actions import signals
+        from gputui.ui.actions import processes
 
-        self.app.background.spawn_for_key(signals.ask_about_cards(self.app))
+        self.app.background.spawn_for_key(processes.ask_for_signal(self.app, is_chosen=self.subject == "process"))
 
-    def signal_process(self, row: ProcessRow | None) -> None:
-        from gputui.ui.actions import signals
+    def action_pause_process(self) -> None:
+        from gputui.ui.actions import processes
 
-        self.app.background.spawn_for_key(signals.ask(self.app, row))
+        self.app.background.spawn_for_key(processes.ask_to_pause(self.app, is_chosen=self.subject == "process"))
+
+    def action_menu(self) -> None:
+        from gputui.ui.actions import menu
+
+        self.app.background.spawn_for_key(menu.show(self.app, self, self.subject))
 
     def action_diagnose(self) -> None:
         from gputui.ui.actions import doctor
@@ -98,6 +133,11 @@ class CardActions(Screen[None]):
         from gputui.ui.actions import history
 
         self.app.background.spawn_for_key(history.record(self.app))
+
+    def action_stop_recording(self) -> None:
+        from gputui.ui.actions import history
+
+        self.app.background.spawn_for_key(history.stop_recording(self.app))
 
     @property
     def _replay(self) -> "ReplayFeed":

@@ -10,6 +10,7 @@ from textual.widget import Widget
 
 from gputui.controls.base import Controls
 from gputui.ui import keys
+from gputui.ui.actions.menu import Subject
 from gputui.ui.drawing import details, graphs
 from gputui.ui.drawing.graphs import Tile
 from gputui.ui.screens.page import Page
@@ -34,6 +35,10 @@ class Details(Page):
     def panels(self) -> ComposeResult:
         yield Sheet(details.draw)
         yield Graphs(_graph_rows)
+
+    @property
+    def subject(self) -> Subject:
+        return "card"
 
     def heights(self, state: DashboardState, width: int, height: int) -> dict[Widget, int]:
         graph_height = min(MAX_GRAPHS_HEIGHT, height // 3)

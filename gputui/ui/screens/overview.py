@@ -1,4 +1,6 @@
-"""The main page: the card table, then stress tests, the last launched job, graphs and processes as room allows."""
+"""The main page: the card table, then stress tests, jobs, graphs and processes as room allows."""
+
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.widget import Widget
@@ -12,6 +14,9 @@ from gputui.ui.widgets.graphs import Graphs
 from gputui.ui.widgets.panel import Panel
 from gputui.ui.widgets.tables import CardTable, ProcessTable
 
+if TYPE_CHECKING:
+    from gputui.ui.actions.menu import Subject
+
 
 def _progress(state: DashboardState, width: int, _: int) -> Drawn:
     from gputui.ui.drawing import stress
@@ -22,7 +27,7 @@ def _progress(state: DashboardState, width: int, _: int) -> Drawn:
 def _job(state: DashboardState, width: int, height: int) -> Drawn:
     from gputui.ui.drawing import jobs
 
-    return jobs.launched(state, width, height)
+    return jobs.summary(state, width, height)
 
 
 class Overview(Page):
@@ -62,11 +67,9 @@ class Overview(Page):
         else:
             super().action_open()
 
-    def action_signal(self) -> None:
-        if self._processes.is_active:
-            self.signal_process(self.app.state.current_process)
-        else:
-            super().action_signal()
+    @property
+    def subject(self) -> "Subject":
+        return "process" if self._processes.is_active else "card"
 
     def action_back(self) -> None:
         """Leave history playback; or else clear the filter and selection; or else dismiss the test and job panels."""

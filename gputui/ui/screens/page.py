@@ -13,7 +13,7 @@ from gputui.ui import keys
 from gputui.ui.drawing.sizes import BAR_ROWS, MIN_BOXED_WIDTH, MIN_HEIGHT, MIN_WIDTH
 from gputui.ui.screens.card_actions import CardActions
 from gputui.ui.screens.view_actions import ViewActions
-from gputui.ui.state import DashboardState
+from gputui.ui.state import DashboardState, LogView
 from gputui.ui.widgets.bars import KeyBar, TitleBar
 
 # Actions for a replay or for several hosts are otherwise unbound, so that their keys can have another meaning. Other
@@ -75,6 +75,8 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
             self._heights = heights
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "menu":  # in a replay, its key steps forward
+            return "replay" not in self.app.state.modes
         return action not in REQUIRED_MODES or REQUIRED_MODES[action] in self.app.state.modes
 
     def action_page(self, name: str) -> None:
@@ -83,6 +85,10 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
             if any(key.mode == "here" for key in keys.KEYS if key.action == f"page({name!r})"):
                 self.app.controls(to_act=False)
             self.app.show_page("overview" if name == self.NAME else name)
+
+    def action_show_job(self, id: int) -> None:
+        self.app.view = self.app.view._replace(job=id, job_filter="", log=LogView())
+        self.app.show_page("jobs")
 
     def action_open(self) -> None:
         self.action_page("details")

@@ -6,11 +6,12 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.widget import Widget
 
+from gputui.ui.actions.menu import Subject
 from gputui.ui.arrangements import PROCESSES, Arrangement
 from gputui.ui.drawing import process, processes
 from gputui.ui.drawing.graphs import MAX_GRAPH_HEIGHT, MIN_GRAPH_HEIGHT, Tile
 from gputui.ui.drawing.sizes import BORDER_COLUMNS, BORDER_ROWS
-from gputui.ui.rows import ProcessRow
+from gputui.ui.rows import ProcessRow, process_rows
 from gputui.ui.screens.page import Page
 from gputui.ui.state import DashboardState
 from gputui.ui.widgets.graphs import Graphs
@@ -30,7 +31,7 @@ def _opened_process_graphs(state: DashboardState, width: int, height: int) -> li
 
 
 def _opened_process_rows(state: DashboardState) -> list[ProcessRow]:
-    return process.rows_for_process(state, state.view.process)
+    return process_rows(state.fleet.snapshots, state.view.process)
 
 
 class Processes(Page):
@@ -56,8 +57,9 @@ class Processes(Page):
     def action_open(self) -> None:
         self.query_one(ProcessTable).open()
 
-    def action_signal(self) -> None:
-        self.signal_process(self.app.state.current_process)
+    @property
+    def subject(self) -> Subject:
+        return "process"
 
 
 class OneProcess(Page):
@@ -86,7 +88,7 @@ class OneProcess(Page):
         self._refresh_tree()
 
     def _refresh_tree(self) -> None:
-        """Read the process tree in the background.
+        """Read the process tree and the stack in the background.
 
         Only one read runs at a time, because reading a process that is stuck in a driver can block.
         """
@@ -96,9 +98,14 @@ class OneProcess(Page):
             assert controls
             try:
                 family = await app.background.in_thread(partial(controls.family, rows[0].process))
+                app.work = app.work._replace(family=family)
+                if not (
+                    rows[0].process.outside or (app.work.stacks and app.work.stacks.error in ("denied", "not-python"))
+                ):
+                    stacks = await app.background.in_thread(partial(controls.stacks, rows[0].process))
+                    app.work = app.work._replace(stacks=stacks if app.view.process == rows[0].key else None)
             finally:
                 self._is_reading_tree = False
-            app.work = app.work._replace(family=family)
 
         if self.is_current and controls and rows and rows[0].host == 0 and not self._is_reading_tree:
             self._is_reading_tree = True
@@ -107,5 +114,6 @@ class OneProcess(Page):
     def action_open(self) -> None:
         self.action_back()
 
-    def action_signal(self) -> None:
-        self.signal_process(next(iter(_opened_process_rows(self.app.state)), None))
+    @property
+    def subject(self) -> Subject:
+        return "process"

@@ -22,4 +22,4 @@ class CheckResultPage(Page):
         yield Sheet(stress.check)
 
     def action_retry(self) -> None:
-        self.app.background.spawn_for_key(check.ask(self.app))
+        self.app.background.spawn_for_key(check.again(self.app))

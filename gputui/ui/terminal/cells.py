@@ -9,7 +9,9 @@ Textual draws instead.
 import asyncio
 import codecs
 import os
+import re
 import sys
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 from select import select
@@ -30,6 +32,7 @@ from gputui.render.palette import CellStyle
 from gputui.render.theme import Colour
 from gputui.store import log
 from gputui.ui.terminal.modes import ALTERNATE_SCREEN, Terminal
+from gputui.ui.terminal.sequences import SequenceJoiner
 
 # Only drags are reported: nothing reacts to hovering, and every mouse move would be sent over SSH.
 ALL_MOTION, DRAGS_ONLY = "\x1b[?1003h", "\x1b[?1002h"
@@ -184,13 +187,19 @@ def _takeover_driver(default_driver: Any, terminal: Terminal) -> type[Driver]:
             except (ImportError, AttributeError, TypeError):
                 super().run_input_thread()
                 return
-            decode, typed = codecs.getincrementaldecoder("utf-8")("replace").decode, b""
-            while self._wake_read_fd not in (
-                ready := select([keys, self._wake_read_fd], [], [], ESCAPE_DELAY if typed else None)[0]
-            ):
-                typed = os.read(keys, 4096) if ready else b""
-                text = decode(typed)
-                for event in feed(text) if text else tick():
+
+            def is_known(sequence: str) -> bool:
+                """Return whether Textual understands the sequence. It would take any other for typed characters."""
+                return len(list(XTermParser().feed(sequence))) == 1
+
+            decode, joiner = codecs.getincrementaldecoder("utf-8")("replace").decode, SequenceJoiner(is_known)
+            while self._wake_read_fd not in (ready := select([keys, self._wake_read_fd], [], [], joiner.timeout_s)[0]):
+                text = joiner.feed(decode(os.read(keys, 4096))) if ready else joiner.give_up()
+                found = list(feed(text)) if text else []
+                if re.search(r"\x1b[^\[O]?\Z", text):  # the parser waits for more after Esc, until its own timeout
+                    time.sleep(ESCAPE_DELAY * 1.1)
+                    found += tick()
+                for event in found:
                     self.process_message(event)
 
     return TakeoverDriver

@@ -102,5 +102,5 @@ class ProcessTable(Table):
     def open(self) -> None:
         if (row := self.app.state.current_process) and not row.members:
             self.app.view = self.app.view._replace(process=row.key)
-            self.app.work = self.app.work._replace(family=())
+            self.app.work = self.app.work._replace(family=(), stacks=None)
             self.app.push_screen("process")
