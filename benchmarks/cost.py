@@ -1,15 +1,18 @@
 """Compares gputui's costs with those of nvitop, and of nvtop if it is on the path.
 
-python benchmarks/cost.py [keys] [start] [commands] [busy] [idle]
+python benchmarks/cost.py [keys] [jobs] [start] [commands] [busy] [idle]
 
 The peers hang on the `hostile` rig, so measure only `keys` there.
 """
 
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from math import nan
 from pathlib import Path
 from statistics import median
@@ -17,6 +20,7 @@ from statistics import median
 from ptycost import Program
 
 REPEATS, SETTLING_S, BUSY_S = 9, 5, 15
+JOB_COUNT, LOG_BYTES = 50_000, 10 * 2**30  # the log is a sparse file
 IDLE_S = 120  # long enough for one of gputui's repaints, which are half of its output when idle
 RESTING_S = 20  # a graph starts with the driver's last 14 s of load, and earlier work there would move across it
 TEMPERATURE = rb"\d\d(\xc2\xb0|f)?C"  # f is the degree sign among a terminal's line-drawing characters
@@ -72,12 +76,40 @@ def monitors():
     return {name: command for name, command in MONITORS.items() if shutil.which(name)}
 
 
+def report_keys(title, program, presses):
+    times_ms = [1000 * program.key_s(*press) for press in presses]
+    print(f"{f'{title}, ms':<34}{median(times_ms):9.2f}   slowest of {len(times_ms)}: {max(times_ms):.2f}", flush=True)
+
+
 def keys():
     with Program(["gputui"]) as program:
         program.drain(3)
-        presses = [(b"t", rb"Topology"), (b"t", rb"NAME")] * 10
-        times_ms = [1000 * program.key_s(*press) for press in presses]
-    print(f"{'key to screen, ms':<34}{median(times_ms):9.2f}   slowest of {len(times_ms)}: {max(times_ms):.2f}")
+        report_keys("key to screen", program, [(b"t", rb"Topology"), (b"t", rb"NAME")] * 10)
+
+
+def jobs():
+    """Measure keys and CPU use with JOB_COUNT jobs in the queue. The running one has a log of LOG_BYTES."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"XDG_STATE_HOME": folder}
+        Path(folder, "batch").write_text("".join(f"sleep 3600 0.{number}\n" for number in range(JOB_COUNT)))
+        run = partial(subprocess.run, env=os.environ | env, capture_output=True, check=True)
+        run(["gputui", "run", "-g", "0", "--batch", Path(folder, "batch")])
+        try:
+            time.sleep(3)
+            os.truncate(log := Path(folder, "gputui/jobs/1.log"), LOG_BYTES)
+            with log.open("a") as file:
+                file.writelines(f"\nstep {step} " + f"{step % 10}" * 40 for step in range(5000))
+            with Program(["gputui"], env) as program, Program(MONITORS["nvitop"]) as peer, ThreadPoolExecutor() as pool:
+                list(pool.map(lambda one: one.drain(SETTLING_S), (program, peer)))
+                costs = pool.map(lambda one: one.steady(4 * BUSY_S), (program, peer))
+                report_costs("many jobs", dict(zip(("gputui", "nvitop"), costs, strict=True)))
+                report_keys("many jobs: open page", program, [(b"J", rb"LATEST"), (b"J", rb"TEMP")] * 10)
+                report_keys("many jobs: first log", program, [(b"J", rb"step 4999")])
+                report_keys("many jobs: move", program, [(b"j", "▸".encode()), (b"k", "▸".encode())] * 20)
+                program.key_s(b"\t", rb"searches")
+                report_keys("many jobs: scroll log", program, [(b"k", rb"(\d)\1{30}")] * 20)
+        finally:
+            run(["gputui", "jobs", "stop", "all"])
 
 
 def start():
@@ -121,7 +153,7 @@ def busy():
 
 
 # Idle comes first, since a card that has just worked goes on cooling.
-PARTS = {part.__name__: part for part in (idle, keys, start, commands, busy)}
+PARTS = {part.__name__: part for part in (idle, keys, jobs, start, commands, busy)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -16,7 +16,8 @@ def on(rig):
 
 # Each tour is a command, a terminal size and steps. A step is keys to press, seconds to wait, and a picture's name.
 TOURS = [
-    (DEMO, (132, 38), [([], 13, "dashboard"), (["w"], 1, "why"), (["Enter"], 1, "details")]),
+    (DEMO, (140, 44), [([], 8, "dashboard"), (["w"], 1, "why"), (["Enter"], 1, "details")]),
+    (DEMO, (132, 32), [([], 3, None), (["J", "j", "j"], 1, "jobs")]),
     ([*DEMO, "--theme", "light"], (80, 24), [([], 3, "light-80x24")]),
     ([*DEMO, "--ascii", "--theme", "terminal"], (80, 24), [([], 3, "ascii-80x24")]),
     (on("hostile"), (120, 30), [([], 30, "hostile")]),
@@ -27,13 +28,18 @@ TOURS = [
 # Each step of the animation is keys to press, the key and caption to show, and a number of one-second frames.
 KEYS = [
     ([], "gputui --demo", "every card, who has it, and what it is doing", 3),
-    (["w"], "w", "say what limits each card's work", 4),
+    (["J"], "J", "see where a job is stuck", 3),
+    (["j", "j"], "↓", "and why another one died", 3),
+    (["x"], "x", "queue a sweep", 3),
     (["Escape"], "", "", 0),
-    (["Enter"], "Enter", "open a card", 3),
+    (["Escape"], "", "", 0),
+    (["w"], "w", "say what limits each card's work, and on which line", 4),
+    (["Escape"], "", "", 0),
+    (["."], ".", "list everything that you can do with a card", 3),
     (["Escape"], "", "", 0),
     (["d"], "d", "ask why a card is missing, hanging or slow", 4),
     (["Escape"], "", "", 0),
-    (["End", "m"], "m", "hide a card from what gputui starts", 3),
+    (["End", "Up", "Up", "m"], "m", "hide a card from what gputui starts", 3),
     (["Up", "x", "./train"], "x", "launch a program on the chosen cards", 3),
     (["Escape"], "", "", 0),
     (["s"], "s", "stress-test them", 7),
@@ -53,8 +59,8 @@ def stills():
 
 def keys():
     frames = []
-    with Pane("keys", DEMO, 120, 32) as pane:
-        time.sleep(13)
+    with Pane("keys", DEMO, 120, 40) as pane:
+        time.sleep(6)
         for pressed, key, text, frame_count in KEYS:
             if pressed:
                 pane.press(*pressed)

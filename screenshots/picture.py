@@ -8,12 +8,17 @@ from PIL import Image, ImageDraw, ImageFont
 CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, MARGIN = 9, 19, 15, 8
 FONTS = {bold: ImageFont.truetype(f"DejaVuSansMono{'-Bold' * bold}.ttf", FONT_SIZE) for bold in (False, True)}
 NAMED = {"black": "1c1c1c", "red": "e05561", "green": "8cc265", "brown": "d5b35a", "blue": "4aa5f0", "white": "d7dae0"}
-NAMED |= {"magenta": "c162de", "cyan": "42b3c2", "brightblack": "666c78"}
+NAMED |= {
+    "magenta": "c162de",
+    "cyan": "42b3c2",
+    "brightblack": "666c78",
+    "brightcyan": "6fe0ee",
+    "brightmagenta": "de94f5",
+}
 EIGHTHS = "▁▂▃▄▅▆▇█"
-BRAILLE_DOTS = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3)]
 # Box characters are drawn as lines so that they join, as in a terminal.
 # Each value lists the directions (left, right, up, down) and then the thickness.
-STROKES = {"─": "lr1", "│": "ud1", "━": "lr3", "╸": "l3", "├": "udr1", "└": "ur1"}
+STROKES = {"─": "lr1", "│": "ud1", "├": "udr1", "└": "ur1"}
 
 
 def _colour(name, default):
@@ -30,11 +35,6 @@ def _draw_cell(draw, left, top, char):
         draw.rectangle(
             (left, bottom + 1 - round(CELL_HEIGHT * (EIGHTHS.index(char.data) + 1) / 8), right, bottom), foreground
         )
-    elif char.data and "\u2800" <= char.data <= "\u28ff":
-        for bit, (column, row) in enumerate(BRAILLE_DOTS):
-            if ord(char.data) >> bit & 1:
-                dot_x, dot_y = left + 1 + 4 * column, top + 1 + round(row * CELL_HEIGHT / 4)
-                draw.rectangle((dot_x, dot_y, dot_x + 2, dot_y + 2), foreground)
     elif strokes := STROKES.get(char.data):
         for side in strokes[:-1]:
             end = {"l": (left, y), "r": (right, y), "u": (x, top), "d": (x, bottom)}[side]

@@ -33,7 +33,9 @@ def _apply(action: Callable[[Catalog, Sequence[Job]], Outcome], jobs: Sequence[J
         report(remark)
     outcome.raise_if_refused()
     if not outcome.ids:
-        raise GputuiError("Nothing was done, since those jobs have changed meanwhile.")
+        raise GputuiError(
+            f"Nothing was done, since {'those jobs have' if jobs[1:] else f'job {jobs[0].id} has'} changed meanwhile."
+        )
 
 
 class LocalJobs(JobControls):

@@ -51,12 +51,12 @@ def state(data: RowData, _: int = 0) -> Line:
 
 
 def user(data: RowData, width: int) -> Line:
-    """Return who has the card, followed by their job, test or reservation if that fits whole."""
+    """Return who has the card, followed by their job, test or reservation and their idle time, if those fit whole."""
     line, claim = card_text.use(data.device), card_text.claim_label(data.device)
     if data.test and not claim:  # the test is newer than the snapshot
         return [("testing", "accent bold")]
-    longer = [*line[:1], *optional(line and claim, f" {claim}", "accent"), *line[1:]]
-    return longer if line_width(longer) <= width else line
+    with_claim = [*line[:1], *optional(line and claim, f" {claim}", "accent")]
+    return next((one for one in ([*with_claim, *line[1:]], with_claim) if line_width(one) <= width), line[:1])
 
 
 def temperature(data: RowData, width: int) -> Line:

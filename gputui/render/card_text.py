@@ -186,12 +186,12 @@ def use(device: Device) -> list[Span]:
 
 
 def claim_label(device: Device) -> str:
-    """Return what holds the card for the first of its users: "job 7", "jobs 7,8", "testing", "reserved" or nothing."""
+    """Return what holds the card for the first of its users, such as "job 7", "testing" or "reserved", if anything."""
     own = [claim for claim in device.claims if claim.user == device.claims[0].user]
     if ids := sorted({claim.job for claim in own if claim.kind == "job" and claim.job}):
         return f"{len(ids)} jobs" if ids[2:] else f"job{'s' * (len(ids) > 1)} {','.join(map(str, ids))}"
     kinds = {claim.kind for claim in own}
-    return "testing" if "stress" in kinds else "run" if "job" in kinds else "reserved" if kinds else ""
+    return "testing" if "stress" in kinds else "held" if "job" in kinds else "reserved" if kinds else ""
 
 
 def overheated(device: Device) -> dict[str, float]:

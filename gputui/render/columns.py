@@ -72,13 +72,15 @@ COLUMNS = [
 NOTES_STEPS = ("trouble", "use", "cause", "all notes")
 PRIORITY = [
     *("index", "name", "temperature", "state", "load", "memory", "user", "label"),
-    *("trouble", "user+", "load bar", "name+", "power", "use", "cause"),
+    *("trouble", "user+", "load bar", "user++", "name+", "power", "use", "cause"),
     *("memory bar", "load bar+", "hotspot_c", "memory_temperature_c", "work", "memory bar+", "name++"),
     *("fan", "all notes", "notes", "core_clock_mhz", "link", "opencl", "load bar++", "power bar", "memory bar++"),
     *("activity.tensor_percent", "activity.memory_percent", "power bar+", "address", "memory_clock_mhz"),
     *("activity.pcie_rx_bytes_per_s", "history"),
 ]
 PRIORITY += [column.key for column in COLUMNS if column.key not in PRIORITY]
+# These steps need little room, but must not take it while a more important step has too little.
+YIELDS_TO = {"user+": ("trouble",), "cause": ("trouble", "user+"), "opencl": ("trouble", "user+", "use", "cause")}
 BAR_WIDTHS = {"load bar+": 12, "load bar++": 20, "memory bar+": 10, "memory bar++": 16, "power bar+": 10}
 
 FIXED = PRIORITY[:2]
@@ -106,6 +108,11 @@ def _notes_widths(rows: Sequence[RowData]) -> dict[str, int]:
     return widths
 
 
+def _width_with_claim(data: RowData) -> int:
+    claim = card_text.claim_label(data.device)
+    return line_width(cells.user(data, 0)) + 1 + len(claim) if claim else 0
+
+
 def layout(rows: Sequence[RowData], width: int | None, choices: Mapping[str, bool]) -> list[Column]:
     """Return the columns that fit in `width`, each with its width.
 
@@ -121,11 +128,13 @@ def layout(rows: Sequence[RowData], width: int | None, choices: Mapping[str, boo
         "label": min(MAX_LABEL_WIDTH, max((max(5, width_of(d.label)) for d in devices if d.label), default=0)),
         "address": max((width_of(device.id) for device in devices), default=0),
         "user": max((line_width(cells.user(data, 0)) for data in rows), default=0),
-        "user+": max((line_width(cells.user(data, MAX_USER_WIDTH)) for data in rows), default=0),
+        "user+": max((_width_with_claim(data) for data in rows), default=0),
+        "user++": max((line_width(cells.user(data, MAX_USER_WIDTH)) for data in rows), default=0),
         "state": max([5, *(line_width(cells.state(data)) for data in rows)]),
         "name+": min(USUAL_NAME_WIDTH, name_width),
         "name++": name_width,
     }
+    widths["user"] = widths["user"] and max(4, widths["user"])
     widths["address"] = widths["address"] and max(7, widths["address"])
     if "fan" not in choices and all(device.fan_percent is device.fan_rpm is None for device in devices):
         widths["fan"] = 0  # server cards have no fans
@@ -150,9 +159,11 @@ def _fit_columns(
     widths = {column.key: column.width for column in COLUMNS} | BAR_WIDTHS | dict(own_widths)
     gaps, choices = {column.key: column.gap for column in COLUMNS}, dict(chosen_by_user)
     room, chosen = 10_000 if width is None else width, dict[str, int]()
+    lacking = set[str]()  # the steps that did not get all the room that they wanted
     for step in order_columns(PRIORITY, choices, len(FIXED)):
         key = "notes" if step in NOTES_STEPS else step.rstrip("+")
-        if choices.get(key) is False or not widths[step]:
+        is_outranked = lacking.intersection(YIELDS_TO.get(step, ())) and not choices.get(key)
+        if choices.get(key) is False or not widths[step] or is_outranked:
             continue
         # A cause needs its whole width, since part of its name says nothing.
         if key not in chosen and "+" not in step and widths[step if step == "cause" else key] + gaps[key] <= room:
@@ -161,6 +172,8 @@ def _fit_columns(
         if key in chosen:
             extra = max(0, min(room, widths[step] - chosen[key]))
             chosen[key], room = chosen[key] + extra, room - extra
+        if chosen.get(key, 0) < widths[step]:
+            lacking.add(step)
     if "notes" in chosen:
         chosen["notes"] += min(room, 200)
     elif bars := [key for key in BARS if key in chosen]:

@@ -1,5 +1,6 @@
 """The table of detached jobs."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,18 @@ from gputui.jobs.queue_status import PAUSED, OtherUsersJobs, QueuePosition
 from gputui.jobs.state import Attempt, Job, RunningPause, State
 from gputui.jobs.tables import Totals
 from gputui.render import card_text
-from gputui.render.lines import DASH, Line, Span, aligned, clipped, joined, line_width, wrapped
+from gputui.render.lines import (
+    DASH,
+    Line,
+    Span,
+    aligned,
+    clipped,
+    clipped_at_word,
+    joined,
+    line_width,
+    width_of,
+    wrapped,
+)
 
 KIND_STYLES = {"running": "accent", "paused": "warning", "waiting": "accent", "done": "good", "failed": "critical"}
 KIND_STYLES |= {"stopped": "warning", "vanished": "warning"}
@@ -39,6 +51,11 @@ def job_state(job: Job) -> Span:
     if job.is_stalled:
         return f"stalled {units.coarse_duration(quiet_s(job))}", "critical bold"
     return (job.state.value, "accent bold") if job.is_active else (job.kind, KIND_STYLES[job.kind])
+
+
+def shorten_remark(text: str, width: int) -> str:
+    """Return a remark within `width`. Of "PID 4121 is at train.py:68", the place matters more than the PID."""
+    return text if width_of(text) <= width else clipped_at_word(re.sub(r"^PID \d+ is (?=at )", "", text), width)
 
 
 def quiet_s(job: Job) -> float:

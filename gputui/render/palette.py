@@ -13,7 +13,7 @@ from gputui.system import SYSTEM
 
 CUBE = (0, 95, 135, 175, 215, 255)
 # A shade is a number of steps from a role's colour towards the background. A graph's area would glare without some.
-METER_STEPS, FILL_STEPS, STEPS_PER_CUBE_STEP = 8, 3, 4
+METER_STEPS, FILL_STEPS, STEPS_PER_CUBE_STEP = 8, 5, 4
 PLAIN_GLYPHS = str.maketrans("╭╮╰╯├┤┬└─│╌▁▂▃▄▅▆▇█▐▌▔●○▸▾■✓✗▲▼…–·↑↓←→≤", "+++++++`-|.__.::###[]-*o>v*+x^v.--^v<><")
 
 
@@ -92,16 +92,18 @@ class Palette:
         # Moving all three parts by the same amount keeps the hue, even among the 256 colours.
         shift = int(steps) * (1 if isinstance(back, tuple) and sum(back) > 3 * 128 else -1)
         if self.colours == 256:
-            cube_shift = min(2, max(-2, round(shift / STEPS_PER_CUBE_STEP)))
+            middle = sorted(map(_cube_step, exact))[1]  # the hue would change if this reached either end of the cube
+            cube_shift = min(2, max(0, 4 - middle), max(min(0, 1 - middle), round(shift / STEPS_PER_CUBE_STEP)))
             red, green, blue = (min(5, max(0, _cube_step(part) + cube_shift)) for part in exact)
             return 16 + 36 * red + 6 * green + blue
-        red, green, blue = (min(255, max(0, part + shift * 48 // STEPS_PER_CUBE_STEP)) for part in exact)
+        red, green, blue = (min(255, max(0, part + shift * 42 // STEPS_PER_CUBE_STEP)) for part in exact)
         return red, green, blue
 
     def cell_style(self, style: str) -> CellStyle:
         """Return the colours and attributes for a style such as "warning bold on surface"."""
         if style not in self._cell_styles:
             front, _, back = style.partition(" on ")
+            back = "" if self.has_few_glyphs and "/" in back else back  # there, a graph's area is made of characters
             role = next((word for word in front.split() if word not in ("bold", "reverse")), "text")
             # If there is no colour to highlight the cursor's row, make the row bold.
             bold = "bold" in front or (back == "surface" and self.roles["surface"] is None)

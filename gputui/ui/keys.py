@@ -155,7 +155,9 @@ def bindings(owner: str) -> list[tuple[str, str, str]]:
 
     A comma is spelled out, since Textual splits keys on commas.
     """
-    owned, prefix = (key for key in KEYS if key.owner == owner), "screen." * (owner == "log")
+    # Of two bindings for one key, the first that is available wins. Those of a replay are unavailable outside it.
+    owned = sorted((key for key in KEYS if key.owner == owner), key=lambda key: key.mode != "replay")
+    prefix = "screen." if owner == "log" else ""
     return [
         (name.replace(",", "comma"), prefix + action, key.help) for key in owned for name, action in key.actions.items()
     ]

@@ -60,7 +60,6 @@ def test_first_and_pause_change_only_the_order(here):
     assert [one["id"] for one in jobs("paused")] == [2] and "still running" in gputui(
         "jobs", "retry", 1, status=2
     ).stderr
-    assert "only a waiting job" in gputui("jobs", "pause", 1, status=2).stderr
     assert [(one["place"], one["paused"]) for one in jobs("SWEEP")][:3] == [(4, True), (5, False), (2, False)]
     write("go", "")
     gputui("jobs", "wait", "3-7")

@@ -186,7 +186,8 @@ def test_a_shutdown_lets_a_job_save_and_leaves_it_to_be_retried(here):
     eventually(lambda: lines("pid"))
     (scheduler,) = schedulers()
     for process in [scheduler, *scheduler.children(recursive=True)]:
-        process.terminate()
+        with suppress(psutil.NoSuchProcess):  # a child may end with its parent
+            process.terminate()
     ended = eventually(lambda: job(1)["ended"] and job(1))
     assert (ended["state"], ended["status"], ended["reason"]["code"]) == ("vanished", None, "shutdown")
     assert os.path.exists("checkpoint") and "jobs 1-2 are in the queue" in gputui("jobs", "retry", "all").stderr

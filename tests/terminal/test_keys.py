@@ -195,19 +195,19 @@ async def test_a_test_from_the_command_line_has_its_result_shown(user):
 @rig_of({"model": "rtx4090", "nvml": {"past_load": 80}})
 @piloted(opencl=False)
 async def test_the_graph_starts_with_the_drivers_own_samples(user):
-    await user.sees("75% +[\u2801-\u28ff]{8}|[\u2801-\u28ff]{8}.*\n.*75%")
+    await user.sees("(?s)50% █{40}.*-10s")
 
 
 @rig_of({"model": "h100", "nvml": {"utilization": 100, "gpm_1": 100, "gpm_2": 1}})
 @piloted(opencl=False, interval_s=0.2)
 async def test_a_load_with_little_real_work_shows_in_the_bar_the_notes_and_the_why_page(user):
-    await user.sees(r"100% ╍+ +1% .*small-kernels")
+    await user.sees(r"(?s)100% +1% .*small-kernels.*load ▃{10}")
     await user.press("w")
     await user.sees("only 1% of its compute units are active")
     await user.press("w")
     for name in ("gpm_1", "utilization"):
         set_nvml(NVIDIA, name, 0)
-    await user.sees(r" 0% ─+ +0% (?!.*small-kernels)")
+    await user.sees(r" 0% +0% (?!.*small-kernels)")
 
 
 @rig_of("rtx4090")
@@ -292,7 +292,7 @@ async def test_a_job_that_ends_while_the_question_is_open_is_not_said_to_be_stop
     await user.sees("Stop job 1")
     gputui("jobs", "stop", 1)
     await user.press("y")
-    await user.sees("ob 1 is not running")
+    await user.sees("job 1 has changed meanwhile")
 
 
 @rig_of("rtx4090")

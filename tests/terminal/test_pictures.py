@@ -20,6 +20,7 @@ SCENES = {
     "processes-by-user": ((120, 30), ["p", "u", "j"]),
     "why": ((120, 40), ["w"]),
     "activity-graphs": ((120, 40), ["g"] * 4),
+    "jobs": ((100, 24), ["J", "j", "j"]),
     "mask-dialog": ((80, 24), ["M"]),
 }
 
@@ -46,7 +47,10 @@ def in_utc(monkeypatch):
 @pytest.mark.parametrize("name", SCENES)
 def test_the_page_matches_its_stored_picture(name):
     async def look(user):
+        await user.sees("stalled 14m")
         await user.press(*SCENES[name][1])
+        if name == "why":
+            await user.sees("from watching")
         if name == "details":
             await user.press("end")
             await user.sees("Number in each API")

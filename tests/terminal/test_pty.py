@@ -16,7 +16,7 @@ from gputui.store import card_files, config, paths, storage
 from gputui.stress import runs
 
 DEMO = (GPUTUI, "--demo")
-DIALOGS = [("m", "undoes it"), ("C", "whichever fit"), ("\r\x10zoo", "Zoom in"), ("\r/rtx", "/ rtx")]
+DIALOGS = [("tm", "undoes it"), ("C", "whichever fit"), ("\r\x10zoo", "Zoom in"), ("\r/rtx", "/ rtx")]
 TEXTUAL_HAS_STARTED = b"\x1b[?2004h"
 
 
@@ -272,7 +272,7 @@ def test_invalid_utf8_input_is_ignored_and_a_lone_escape_still_works():
 def test_resizing():
     with Terminal(*DEMO) as terminal:
         wait_for_textual(terminal)
-        for size, text in (((20, 5), "too small"), ((40, 10), r"5090.*°C"), ((200, 60), "ADDRESS")):
+        for size, text in (((20, 5), "too small"), ((40, 10), r"5090.*°C"), ((200, 60), "HOTSPOT")):
             terminal.resize(*size)
             terminal.wait_for(text)
 

@@ -12,7 +12,9 @@ from textual.widgets import Input
 
 from gputui.ui import keys, screens
 from gputui.ui.app import Dashboard
+from gputui.ui.screens.jobs import Jobs, OneJob
 from gputui.ui.screens.overview import Overview
+from gputui.ui.widgets.log import LogPanel
 from gputui.ui.widgets.sheet import Sheet
 from gputui.ui.widgets.tables import Table
 
@@ -28,7 +30,8 @@ def test_only_the_back_ends_know_which_system_this_is():
 
 @pytest.mark.parametrize("key", keys.KEYS, ids=lambda key: key.action)
 def test_every_key_has_its_action(key):
-    owners = {"app": [Dashboard], "page": [Overview], "overview": [Overview], "list": [Table, Sheet]}
+    owners = {"app": [Dashboard], "page": [Overview], "overview": [Overview], "list": [Table, Sheet, LogPanel]}
+    owners["log"] = [Jobs, OneJob]
     for owner in owners.get(key.owner) or [type(screens.BY_NAME[key.owner]())]:
         assert callable(getattr(owner, f"action_{key.action.partition('(')[0]}"))
 

@@ -11,8 +11,8 @@ from gputui.feeds.demo.rig import Rig
 from gputui.feeds.feed import Feed, Update
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
-from gputui.render import theme
-from gputui.render.lines import fitted, line_width, wrapped
+from gputui.render import meters, theme
+from gputui.render.lines import clipped_at_word, fitted, line_width, wrapped
 from gputui.render.painter import Painter
 from gputui.render.palette import Palette
 from gputui.store.preferences import Preferences, SortOrder
@@ -74,7 +74,7 @@ def test_sixteen_cards_fit_in_80_by_24():
 @pytest.mark.parametrize("width", [80, 81, 99, 120, 200])
 def test_from_80_columns_each_row_says_who_has_the_card(width, at_s):
     rows = text_of(first_frame(demo(at_s), width, 24))
-    assert re.search(r"(?s)research.*serving.*studio.*student idle 2h.*free", rows)
+    assert re.search(r"(?s)research.*serving.*studio.*student.*free.*demo job 5.*GPU 3 idle 2h", rows)
 
 
 def test_a_healthy_card_is_drawn_without_warning_colours():
@@ -100,7 +100,7 @@ def test_heat_near_the_cards_own_limit_is_marked_without_colour_too():
 def test_idle_cards_have_no_graph_and_processes_get_the_room():
     state = demo()
     drawn = text_of(graphs.grid(overview.graph_rows(state, 200, 36)[0], 200, 36).lines)
-    assert re.findall("╭─ (\\d) ", drawn) == ["0", "1", "2", "5"]
+    assert re.findall("╭─ (\\d) ", drawn) == ["0", "1", "2", "5", "6", "7"]
     many = tuple(Process(pid, "p", "u", 1) for pid in range(100))
     idle = overview.arrange(state_of(snapshot(card(utilization_percent=0, processes=many))), 200, 53)
     assert idle.processes > 2 * idle.graphs > 0
@@ -214,3 +214,40 @@ def test_the_graph_of_an_ended_test_is_labelled_as_ended(verdict):
     state = DashboardState(Fleet.of(1, 1), View(), Preferences(), work, frozenset())
     text = text_of(stress.results(state, 120).lines)
     assert "95°C" in text and ("ended at 95°C" in text) == bool(verdict)
+
+
+def test_a_card_that_is_too_hot_shows_the_sensor_that_is():
+    hot = card(temperature_c=70, temperature_limit_c=100, hotspot_c=108, hotspot_limit_c=105, utilization_percent=90)
+    assert re.search(r"too hot.*108°C!.*hotspot 108°C", table(state_of(snapshot(hot)), 76))
+    assert re.search(r"(?s)HOTSPOT.*108°C! +108°C", table(state_of(snapshot(hot)), 160))
+
+
+@pytest.mark.parametrize("width", range(60, 201))
+def test_trouble_comes_before_the_job_the_cause_and_opencl_and_no_word_is_cut(width):
+    text = table(demo(), width)
+    header = text.splitlines()[0]
+    shown = ["fan stopped" in text, "job 5" in text, "NOTES" in header and len(header.partition("NOTES")[2]) >= 10]
+    shown.append(" CL " in header)
+    assert shown[:2] == sorted(shown[:2], reverse=True) or "fan…" in text
+    assert not shown[3] or all(shown)
+    assert width < 76 or all(shown[:2])
+    assert set(re.findall(r"(\w+)…", text)) <= set(re.findall(r"\w+", table(demo(), 300)))
+
+
+@pytest.mark.parametrize(("width", "text"), [(14, "job 1 of alice"), (13, "job 1 of…"), (8, "job 1…"), (3, "jo…")])
+def test_text_is_cut_after_a_word(width, text):
+    assert clipped_at_word("job 1 of alice", width) == text
+
+
+def test_at_80_by_24_with_eight_cards_processes_come_before_a_graph():
+    heights = overview.arrange(demo(), 80, 22)
+    assert heights.graphs == 0 and heights.processes == 22 - heights.cards
+
+
+@pytest.mark.parametrize("colours", [16, 256, 2**24])
+@pytest.mark.parametrize("name", ["dark", "light", "high-contrast", "colorblind"])
+def test_a_meters_colour_follows_its_level(name, colours):
+    palette = Palette(theme.load(name), colours, ascii=False)
+    bar = meters.bar(1, 20, "load")
+    low, high = (palette.cell_style(style).foreground for _, style in (bar[0], bar[-1]))
+    assert low != high and palette.roles["background"] not in (low, high)

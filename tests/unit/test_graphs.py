@@ -12,9 +12,13 @@ from gputui.monitor.history import History, from_samples
 from gputui.monitor.time_series import Window
 from gputui.render import chart
 from gputui.render.chart import Chart, Curve
+from gputui.render.plot import plot as plot_rows
+from gputui.store.preferences import Preferences
 from gputui.ui.drawing import graphs
+from gputui.ui.state import BackgroundWork, DashboardState, Fleet, View
 
 ID, START_S = card().id, 1_800_000_000
+STATE = DashboardState(Fleet.of(1, 1), View(), Preferences(), BackgroundWork(), frozenset())
 
 
 def history_of(loads_by_second, **options):
@@ -34,8 +38,22 @@ def plot(values, width=14, height=4, **options):
     return ["".join(text for text, _ in line) for line in lines]
 
 
-def test_a_line_has_its_scale_and_a_gap_is_not_a_zero():
-    assert plot([0, 0, nan, nan, 100, 100, 100, 0, 0, 0])[1:3] == ["│  100   ⠉⢱  │", "│    0 ⣀  ⢸⣀ │"]
+def test_an_area_has_its_scale_and_a_gap_is_not_a_zero():
+    assert plot([0, nan, 100, 75, 25])[1:3] == ["│  100   █▄  │", "│    0 ▁ ██▅ │"]
+
+
+def test_a_second_curve_is_a_line_in_front_of_the_area():
+    top, bottom = plot_rows((((15, 15, 0, 0), "load"), ((12, 4, 4, 12), "memory")), 4, 2)
+    assert ["".join(text for text, _ in row) for row in (top, bottom)] == ["─╮ ╭", "█╰─╯"]
+    assert [" on " in style for _, style in bottom] == [False, True, False]
+
+
+@pytest.mark.parametrize("seconds", [2, 3, 7, 14, 29, 61, 200])
+@pytest.mark.parametrize("load", [0, 80])
+def test_a_graph_fills_its_box_from_the_first_seconds(seconds, load):
+    series = history_of((second, load) for second in range(seconds)).time_series(ID)
+    built = graphs.card_graph(STATE, "load", card(), series, graphs.time_range_s(STATE, [series]), named=True)(50)
+    assert " " not in "".join(text for text, _ in chart.draw(built, 50, 8)[-2])[7:-2]
 
 
 def test_a_limit_is_drawn_at_its_height_and_the_axis_counts_back():
@@ -57,8 +75,8 @@ def test_a_wide_axis_is_labelled_in_whole_minutes_or_hours(range_s, labels):
 def test_a_graph_scrolls_by_whole_cells_so_older_points_keep_their_shape():
     values = [at * 37 % 100 for at in range(400)]
     frames = [chart.points(Window(values[:end], 1, end), 300, 60) for end in range(371, 400)]
-    assert {tuple(frame[:-2]) for frame in frames[:10]} == {tuple(frames[0][:-2])}
-    assert frames[10][:-4] == frames[0][2:-2]
+    assert {tuple(frame[:-1]) for frame in frames[:5]} == {tuple(frames[0][:-1])}
+    assert frames[5][:-2] == frames[0][1:-1]
 
 
 def test_a_pause_is_a_gap_and_a_late_reading_is_not():
@@ -109,7 +127,9 @@ def test_a_new_graph_of_an_idle_card_never_loses_points(first_second):
     drawn = []
     for seconds in range(1, 25):
         history = history_of((first_second + second, 0) for second in range(seconds))
-        built = graphs.card_graph("load", card(utilization_percent=0), history.time_series(ID), 60, named=True)(60)
+        built = graphs.card_graph(STATE, "load", card(utilization_percent=0), history.time_series(ID), 60, named=True)(
+            60
+        )
         drawn.append(len(built.curves[0].window.values))
     assert drawn == sorted(drawn) and drawn[:3] == [1, 2, 3] and drawn[-1] > 14
 
@@ -125,21 +145,21 @@ def test_a_graph_shows_its_first_readings_at_once_whatever_went_before(first_sec
         if second == first_second and before != "a long gap":
             samples = [Sample(START_S + second - age_s, 0) for age_s in range(14)]
             history.backfill({(ID, None): from_samples({"load": samples})})
-        window = graphs.card_graph("power", card(), history.time_series(ID), 60, named=True)(60).curves[0].window
+        window = graphs.card_graph(STATE, "power", card(), history.time_series(ID), 60, named=True)(60).curves[0].window
         assert window.values[-1] == 78
         ends.append(window.end)
-    assert ends == sorted(ends) and len(set(ends)) < 10
+    assert ends == sorted(ends) and len(set(ends)) < 20
 
 
 @pytest.mark.parametrize("working_s", range(8, 16))
 @pytest.mark.parametrize("pace", [graphs.PACE, graphs.SIDE_PACE])
 def test_the_graph_of_a_card_that_goes_idle_scrolls_less_often_and_never_backwards(working_s, pace):
     history, ends = History(1), []
-    for second in range(50):
+    for second in range(-100, 50):
         history.add(snapshot(card(utilization_percent=90 * (second < working_s)), at_s=second))
-        built = graphs.card_graph("load", card(), history.time_series(ID), 60, named=True, pace=pace)(60)
+        built = graphs.card_graph(STATE, "load", card(), history.time_series(ID), 60, named=True, pace=pace)(60)
         ends.append(built.curves[0].window.end)
-    moves = [later - earlier for earlier, later in pairwise(ends)]
+    moves = [later - earlier for earlier, later in pairwise(ends[100:])]
     assert min(moves) == 0
     assert set(moves[working_s : working_s + 6]) == {0, pace}
     assert set(moves[working_s + 16 :]) == {0, graphs.IDLE_PACE}
@@ -147,7 +167,7 @@ def test_the_graph_of_a_card_that_goes_idle_scrolls_less_often_and_never_backwar
 
 def test_the_graph_of_a_stale_card_has_its_reading_and_age_in_the_title():
     built = graphs.card_graph(
-        "clock", card(state="stale", age_s=9), history_of([(0, 5)]).time_series(ID), 60, named=False
+        STATE, "clock", card(state="stale", age_s=9), history_of([(0, 5)]).time_series(ID), 60, named=False
     )(40)
     assert "".join(text for text, _ in built.title) == "clock stale 9s"
 

@@ -180,7 +180,7 @@ def test_jobs_are_selected_by_number_range_state_or_name(catalog, typed, expecte
 @pytest.mark.parametrize("name", ["", "7", "3-5", "3–5", "#3", "Failed", "log", "a b", "a,b", "-x", "a\x1b", "x" * 101])
 def test_a_name_that_could_not_select_its_jobs_is_refused(name):
     with pytest.raises(GputuiError, match="name"):
-        selection.check_name(name, ("log",))
+        selection.check_name(name)
 
 
 def test_a_failure_passes_down_a_long_chain_and_a_success_frees_only_the_next(catalog):

@@ -78,10 +78,14 @@ def test_availability(facts, availability):
 
 def test_a_held_card_names_its_job_and_user():
     held = judgement.judge_device(card(**IDLE), claims=[Claim("job", "nobody", 7, 3)])
-    assert card_text.state(held)[0] == "held" and card_text.notes(held)[0][0] == "job 3 of nobody"
+    assert (card_text.state(held)[0], card_text.use(held)[0][0], card_text.claim_label(held)) == (
+        "ok",
+        "nobody",
+        "job 3",
+    )
     claims = [Claim("job", user, 7, job, GIB) for user, job in (("nobody", 4), ("root", 1), ("nobody", 3))]
     shared = judgement.judge_device(card(**IDLE), claims=claims)
-    assert [text for text, _ in card_text.notes(shared)] == ["jobs 3 and 4 of nobody", "job 1 of root"]
+    assert (card_text.claim_label(shared), card_text.notes(shared)) == ("jobs 3,4", [("job 1 of root", "accent")])
 
 
 def test_a_card_with_stale_readings_is_not_reported_as_healthy():

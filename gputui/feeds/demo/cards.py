@@ -61,8 +61,7 @@ MODELS = [
     DemoModel("Intel(R) Arc(TM) A770 Graphics", "intel", "8086:56a0", 16, 190, 2400, 512),
     DemoModel("NVIDIA GeForce GTX 1070", "nvidia", "10de:1b81", 8, 150, 1683, 15),
     DemoModel("AMD Radeon RX 580", "amd", "1002:67df", 8, 155, 1340, 36),
-    DemoModel("NVIDIA RTX A6000", "nvidia", "10de:2230", 48, 300, 1800, 84),
-    DemoModel("NVIDIA RTX A6000", "nvidia", "10de:2230", 48, 300, 1800, 84),
+    *[DemoModel("NVIDIA RTX A6000", "nvidia", "10de:2230", 48, 300, 1800, 84)] * 2,
 ]
 USER = "demo"
 QUEUE_CARDS = (6, 7)  # the cards that have enough memory for the demo's sweep
@@ -77,7 +76,7 @@ def steady(percent: float) -> Callable[[float], float]:
 
 
 def _training(at_s: float) -> float:
-    is_validating = at_s % 80 > 66
+    is_validating = (at_s + 20) % 80 > 66
     return (42 if is_validating else 90) + 4 * wave(at_s, 17) + 4 * wave(at_s, 5400)
 
 
@@ -95,7 +94,7 @@ def _rendering(at_s: float) -> float:
 
 TRAINING = "python train.py --config configs/vit-large.yaml --epochs 40 --batch-size 256 --output runs/vit-large-384"
 TENSORS, SMALL_KERNELS = DemoWorkload(0.95, 0.6, 0.3, 3e6, 2.4), DemoWorkload(0.22, 0.02, 0.05, 2e6, 1.3)
-SPINNING = DemoWorkload(0.1, 0, 0, 1e4, 1)
+SPINNING = DemoWorkload(0.02, 0, 0, 1e4, 1)
 SWEEP_COMMAND = "python train.py --config configs/resnet50.yaml --lr {} --seed {}"
 JOB_ORIGIN = Origin("systemd", "gputui.scope")
 STUCK_PID, SWEEP_PID = 47310, 47968

@@ -3,7 +3,7 @@
 from gputui.base import units
 from gputui.base.text import count
 from gputui.model import availability
-from gputui.render.lines import Line, joined, optional, spread, whole_words
+from gputui.render.lines import Line, joined, line_width, optional, spread, whole_words
 from gputui.ui.state import DashboardState
 
 MAX_LINES_PER_KIND = 2
@@ -22,10 +22,11 @@ def _limited(calls: list[Call], noun: str) -> list[Call]:
 def stalled_jobs(state: DashboardState, width: int) -> list[Call]:
     calls = []
     for job in (job for job in state.work.job_list.jobs if job.is_stalled):
-        from gputui.render.job_table import job_state  # slow to import, and seldom needed
+        from gputui.render.job_table import job_state, shorten_remark  # slow to import, and seldom needed
 
         summary = job.latest.progress.stall.summary if job.latest.progress.stall else ""
         line = [("! ", "critical bold"), (f"job {job.id} {job_state(job)[0]}", "critical bold")]
+        summary = shorten_remark(summary, width - line_width(line) - 2)
         calls.append((whole_words([*line, *optional(summary, f": {summary}")], width), f"screen.show_job({job.id})"))
     return _limited(calls, "stalled job")
 

@@ -10,7 +10,6 @@ from gputui.jobs.state import Command, Job
 from gputui.render import job_details, job_table
 from gputui.render.job_table import Indices
 from gputui.render.lines import (
-    DASH,
     Line,
     Span,
     clipped,
@@ -66,18 +65,18 @@ def _short_commands(commands: tuple[Command, ...], room: int) -> list[str]:
 def _cells(state: DashboardState, job: Job) -> dict[str, Span]:
     listing, (label, style) = state.work.job_list, job_table.job_state(job)
     position, seconds = listing.positions.get(job.id), job_table.total_run_s(job)
-    cards = DASH if job.is_queued else job_table.attempt_cards(job, job.latest, _indices(state), listing.machine)
+    cards = "" if job.is_queued else job_table.attempt_cards(job, job.latest, _indices(state), listing.machine)
     style = {"running": "good bold", "waiting": "accent", "done": "muted", "stopped": "muted"}.get(label, style)
     return {
         ">JOB": (str(job.id), "bold"),
         "NAME": (
-            clipped(printable(job.submission.name or DASH), MAX_NAME_WIDTH),
+            clipped(printable(job.submission.name or ""), MAX_NAME_WIDTH),
             "" if job.submission.name else "muted",
         ),
         "STATE": (f"{label} #{position.place}" if position and position.place else label, style),
         "GPUS": (clipped(printable(cards), MAX_CARDS_WIDTH), "muted"),
-        ">TIME": (DASH if seconds is None else units.duration(seconds), "muted"),
-        ">TRIES": (str(len(job.attempts) or DASH), "warning" if job.attempts[1:] else "muted"),
+        ">TIME": ("" if seconds is None else units.duration(seconds), "muted"),
+        ">TRIES": (str(len(job.attempts) or ""), "warning" if job.attempts[1:] else "muted"),
     }
 
 
@@ -106,7 +105,7 @@ def _rows(state: DashboardState, jobs: Sequence[Job], width: int) -> list[Line]:
     for job, row, command, (text, style) in zip(jobs, rows, commands, latest, strict=True):
         row["COMMAND"] = clipped_at_word(command, widths["COMMAND"]), "muted" if job.kind in ("done", "stopped") else ""
         line = [(_padded(title, row[title][0], own), row[title][1]) for title, own in widths.items()]
-        lines.append([*line, (clipped_at_word(text, width - line_width(line)), style)])
+        lines.append([*line, (job_table.shorten_remark(text, width - line_width(line)), style)])
     return lines
 
 
@@ -175,6 +174,6 @@ def details(state: DashboardState, width: int) -> Drawn:
     listing, lines = state.work.job_list, list[Line]()
     log = state.work.log.source if state.work.log.job == job.id else ""
     for line in job_details.details(job, listing.positions.get(job.id), _indices(state), listing.machine, log, ()):
-        is_wrapped = line_width(line) > width and len(line) <= 2
+        is_wrapped = line_width(line) > width and 0 < len(line) <= 2
         lines += wrapped(line[-1][0][:MAX_COMMAND_LENGTH], width, line[-1][1], *line[:-1]) if is_wrapped else [line]
     return Drawn(lines, f"Job {job.id}")

@@ -75,8 +75,6 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
             self._heights = heights
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "menu":  # in a replay, its key steps forward
-            return "replay" not in self.app.state.modes
         return action not in REQUIRED_MODES or REQUIRED_MODES[action] in self.app.state.modes
 
     def action_page(self, name: str) -> None:

@@ -40,9 +40,9 @@ class SequenceJoiner:
         if self._taken_for_keys == ESC and text == "[":  # a key of its own, or the next piece
             self._taken_for_keys += text
             return text
-        is_rest = re.match(r"\x1b(?:\[[\d<]|\[[A-Z]\Z|O[A-S]\Z)", self._taken_for_keys + text) and (
-            text[1:] or text == "<"
-        )
+        is_rest = re.match(
+            r"(?s)\x1b(?:\[[\d<?]|\[M...|(?:\[\[?[A-Z]|O[A-S])(?:\x1b|\Z))", self._taken_for_keys + text
+        ) and (text[1:] or text == "<")
         text, self._taken_for_keys = (self._taken_for_keys if is_rest else "") + self._pending + text, ""
         passed, self._follows_mouse = [], False
         while (start := text.find(ESC)) >= 0:
