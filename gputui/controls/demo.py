@@ -12,7 +12,7 @@ from gputui.base.text import printable
 from gputui.check.findings import CheckResult
 from gputui.controls import demo_stress
 from gputui.controls.base import CheckRequest, Controls, Preview, QuarantinePlan, ReservationRequest
-from gputui.controls.demo_jobs import STUCK_FRAMES, STUCK_STACKS, DemoJobs
+from gputui.controls.demo_jobs import DemoJobs, working_stacks
 from gputui.controls.demo_stress import DURATION_S, SimulatedRun
 from gputui.doctor.findings import LAYERS, CardLayers, Diagnosis, LayerResult, Report
 from gputui.feeds.demo import cards as demo_cards
@@ -23,7 +23,7 @@ from gputui.masking import plan
 from gputui.masking.plan import Choice
 from gputui.model.availability import describe_reservation
 from gputui.model.device import Claim, Device
-from gputui.model.inspection import Frame, Stacks, ThreadStack
+from gputui.model.inspection import Stacks
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
 from gputui.model.snapshot import Snapshot
@@ -34,11 +34,6 @@ from gputui.stress.record import Run
 from gputui.why.explanation import Explanation, Where
 
 T = TypeVar("T")
-WORKING_FRAMES = (
-    *STUCK_FRAMES[:1],
-    Frame("train.py", 61, "train_epoch"),
-    Frame("/usr/lib/python3/site-packages/torch/_tensor.py", 647, "backward"),
-)
 VARIABLES = {"nvidia": "CUDA_VISIBLE_DEVICES", "amd": "ROCR_VISIBLE_DEVICES", "intel": "ZE_AFFINITY_MASK"}
 
 
@@ -199,11 +194,7 @@ class DemoControls(Controls):
     def stacks(self, process: Process) -> Stacks:
         if "train.py" not in (process.command or ""):
             return Stacks(process.pid, error="denied" if process.name == "python" else "not-python")
-        return (
-            STUCK_STACKS
-            if process.pid == STUCK_PID
-            else Stacks(process.pid, (ThreadStack(process.pid, WORKING_FRAMES),))
-        )
+        return working_stacks(process.pid)
 
     def explain(self, is_wanted: Callable[[], bool]) -> list[Explanation]:
         history, snapshots = History(1), self._rig.lead_in(self._rig.elapsed_s(), 1)

@@ -39,6 +39,11 @@ STUCK_FRAMES = (
     Frame("train.py", 68, "train_epoch"),
     Frame("/usr/lib/python3/site-packages/torch/distributed/distributed_c10d.py", 2806, "all_reduce"),
 )
+WORKING_FRAMES = (
+    *STUCK_FRAMES[:1],
+    Frame("train.py", 61, "train_epoch"),
+    Frame("/usr/lib/python3/site-packages/torch/_tensor.py", 647, "backward"),
+)
 STUCK_STACKS = Stacks(STUCK_PID, (ThreadStack(STUCK_PID, STUCK_FRAMES),))
 STALL = Stall(f"PID {STUCK_PID} is at train.py:68, in torch.distributed.all_reduce", (STUCK_STACKS,))
 OUT_OF_MEMORY = Reason("gpu-out-of-memory", "out of GPU memory: it asked for 6.1 GiB more")
@@ -51,6 +56,10 @@ torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 6.12 GiB
 
 def _commands(rates: Sequence[str]) -> list[Command]:
     return [Command((), Verbatim(cards.SWEEP_COMMAND.format(*pair))) for pair in product(rates, (1, 2, 3))]
+
+
+def working_stacks(pid: int) -> Stacks:
+    return STUCK_STACKS if pid == STUCK_PID else Stacks(pid, (ThreadStack(pid, WORKING_FRAMES),))
 
 
 def _step_line(step: int) -> str:
@@ -134,7 +143,7 @@ class DemoJobs(JobControls):
         totals = Totals(Counter(job.kind for job in jobs), sum(map(tables.card_s, jobs)), {})
         last_lines = {job.id: "".join(self._output(job, 1).splitlines()[-1:]) for job in jobs}
         others = [OtherUsersJobs("research", "waiting", 2, ((18, 19),), (), "2 free cards", len(positions) + 1)]
-        shown = [job for job in jobs if matches(job, query.filter)]
+        shown = [job for job in jobs if matches(job, query)]
         return JobList(
             shown, positions, totals, count_by_kind(totals.counts, jobs), last_lines, others, "demo", query=query
         )
@@ -154,6 +163,9 @@ class DemoJobs(JobControls):
 
     def open_log(self, job: Job) -> BinaryIO:
         return BytesIO(self._output(job, 10**6).encode())
+
+    def stacks(self, job: Job) -> list[Stacks]:
+        return [working_stacks(self._pids[job.id])]
 
     def earlier_commands(self) -> list[Command]:
         return [job.command for job in reversed(list(self._jobs.values()))]

@@ -12,6 +12,7 @@ from gputui.jobs.state import Job
 from gputui.jobs.store import Store
 from gputui.jobs.tables import Tables, Totals
 from gputui.store import machine
+from gputui.system import SYSTEM
 
 MAX_PER_KIND, FEW_PER_KIND = 200, 8  # of waiting, failed and ended jobs, and of those that match the filter
 # A job's end changes the database. A killed supervisor or a new place in the queue does not, and is found this often.
@@ -32,7 +33,8 @@ class JobReader:
     def read(self, query: JobQuery, version: object, *, has_database: bool) -> JobList:
         """Return the jobs that `query` wants. `version` changes whenever the files that hold them do."""
         is_due = time.monotonic() - self._read_at > (FULL_PERIOD_S if query.is_full else BRIEF_PERIOD_S)
-        is_listed = query.also is None or query.also == self._listing.query.also or query.also in self._ids
+        shown = (job.id for job in self._listing.jobs)
+        is_listed = query.also in (None, self._listing.query.also) or query.also in shown
         is_changed = version != self._version or query[:2] != self._listing.query[:2] or not is_listed
         if is_due or is_changed:
             self._read_at = time.monotonic()
@@ -45,12 +47,12 @@ class JobReader:
             except GputuiError as error:
                 self._listing = JobList(errors=[str(error)], trouble="the jobs cannot be read", query=query)
         if query.is_full or is_due or is_changed:
-            self._listing = self._listing._replace(last_lines=self._last_lines())
+            self._listing = self._listing._replace(last_lines=self._last_lines(), query=query)
         return self._listing
 
     def _load(self, query: JobQuery, *, is_changed: bool, has_new_totals: bool) -> JobList:
         catalog, limit = Catalog(), MAX_PER_KIND if query.is_full else FEW_PER_KIND
-        words = query.filter.lower().split()
+        words = query.filter.casefold().split()
 
         def ids(tables: Tables) -> list[int]:
             found = [*tables.ids_of_kind("running"), *tables.ids_of_kind("waiting", limit)]
@@ -63,16 +65,19 @@ class JobReader:
             self._totals = catalog.totals()
         loaded = {job.id: job for job in reversed(catalog.collect(lambda t: t.get_changed(self._ids, self._known)))}
         self._known = {id: self._known[id] for id in loaded}
-        jobs = in_display_order(job for job in loaded.values() if matches(job, query.filter))
+        jobs = in_display_order(job for job in loaded.values() if matches(job, query))
         positions = queue_status.positions(catalog, jobs)
         is_halted = any(one.waits_for in (NO_SCHEDULER, SUSPENDED_SCHEDULER) for one in positions.values())
+        others = queue_status.other_users(catalog.own)  # for a moment, this can include a job that is starting
         trouble = "some jobs cannot be read" if catalog.errors else ""
         return JobList(
             jobs,
             positions,
             self._totals,
             count_by_kind(self._totals.counts, loaded.values()),
-            others=queue_status.other_users(catalog.own),
+            others=[
+                one for one in others if not (one.ids and one.user == SYSTEM.user_label() and one.ids[0][0] in loaded)
+            ],
             machine=catalog.own.machine,
             errors=list(catalog.errors.values()),
             trouble="the scheduler is not running; r on a waiting job starts it" if is_halted else trouble,

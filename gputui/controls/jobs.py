@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gputui.jobs.state import Command, Job
     from gputui.jobs.tables import Totals
     from gputui.launch.request import Request
+    from gputui.model.inspection import Stacks
 
 Report = Callable[[str], None]
 
@@ -23,7 +24,7 @@ Report = Callable[[str], None]
 class JobQuery(NamedTuple):
     is_full: bool = False  # otherwise only the running jobs, and a few of the others, are wanted
     filter: str = ""
-    also: int | None = None  # a job that is wanted in any case, if it matches the filter
+    also: int | None = None  # a job that is wanted in any case, so that it cannot vanish from under the cursor
 
 
 class JobList(NamedTuple):
@@ -65,11 +66,13 @@ def count_by_kind(stored: Mapping[str, int], jobs: Iterable[Job]) -> dict[str, i
     return dict(Counter(stored) - Counter(job.kind for job in special) + Counter(map(kind_shown, special)))
 
 
-def matches(job: Job, filter_text: str) -> bool:
+def matches(job: Job, query: JobQuery) -> bool:
+    if not query.filter or job.id == query.also:
+        return True
     command = job.command.line or " ".join(job.command.arguments)
     facts = job.id, job.kind, kind_shown(job), job.submission.name, command, job.reason and job.reason.message
-    text = " ".join(str(fact) for fact in facts if fact).casefold() if filter_text else ""
-    return all(word in text for word in filter_text.casefold().split())
+    text = " ".join(str(fact) for fact in facts if fact).casefold()
+    return all(word in text for word in query.filter.casefold().split())
 
 
 class JobControls(Protocol):
@@ -78,6 +81,7 @@ class JobControls(Protocol):
     def listing(self, query: JobQuery) -> JobList: ...
     def earlier_commands(self) -> list[Command]: ...
     def open_log(self, job: Job) -> BinaryIO: ...
+    def stacks(self, job: Job) -> list[Stacks]: ...
 
     def command(self, line: str) -> Command: ...
     def batch(self, path: str) -> list[Command]: ...

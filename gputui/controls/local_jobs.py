@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from gputui.jobs.state import Command, Job
     from gputui.jobs.steering import Outcome
     from gputui.launch.request import Request
+    from gputui.model.inspection import Stacks
 
-RECALLED_COMMANDS = 200
+RECALLED_COMMANDS, MAX_READ_PROCESSES = 200, 10
 
 
 def _apply(action: Callable[[Catalog, Sequence[Job]], Outcome], jobs: Sequence[Job], report: Report) -> None:
@@ -65,6 +66,17 @@ class LocalJobs(JobControls):
 
     def open_log(self, job: Job) -> BinaryIO:
         return open(files.log_folder(paths.state_dir()) / f"{job.id}.log", "rb")
+
+    def stacks(self, job: Job) -> list[Stacks]:
+        """Return the main thread's stack for each of the job's first few Python processes."""
+        from gputui.process import tree
+        from gputui.sources.stacks.client import StackClient
+
+        pids = [program.pid for program in job.programs if program.is_alive()]
+        pids += (found.process.pid for found in tree.walk(list(pids)))
+        with StackClient() as client:
+            found = (client.read(pid) for pid in pids[:MAX_READ_PROCESSES])
+            return [stacks._replace(threads=stacks.threads[:1]) for stacks in found if stacks.main]
 
     def command(self, line: str) -> Command:
         from gputui.jobs import command_line, submit

@@ -8,8 +8,11 @@ from typing import BinaryIO, NamedTuple
 
 from gputui.base.text import terminal_line
 
-LINES_PER_SIDE, BYTES_PER_SIDE = 200, 2**18  # a longer line is split into several
-MAX_LINE_BYTES = 2**12  # of a line that a progress bar keeps overwriting, only the end is looked at
+LINES_PER_SIDE, BYTES_PER_SIDE = 200, 2**18
+# If lines are long, as those of progress bars are, more is read so as to fill a screen. A longer line is split.
+MIN_LINE_COUNT, MAX_BYTES_PER_SIDE = 60, 2**22
+MAX_LINE_BYTES = 2**12  # the rest of a line is not shown
+REMARK_PREFIX = "gputui: "
 SEARCH_CHUNK_BYTES = 2**20
 
 
@@ -40,10 +43,16 @@ def _text(line: bytes) -> str:
     return terminal_line(line.rstrip(b"\r").rpartition(b"\r")[2][:MAX_LINE_BYTES].decode(errors="replace"))
 
 
-def read(log: BinaryIO, around: int | None, line_count: int = LINES_PER_SIDE) -> LogWindow:
-    """Return up to `line_count` lines on each side of the line that starts at the offset `around`, or of the end."""
+def read(log: BinaryIO, around: int | None) -> LogWindow:
+    """Return the lines on each side of the line that starts at the offset `around`, or else the last lines."""
+    window = _read(log, around, LINES_PER_SIDE, BYTES_PER_SIDE)
+    is_too_short = len(window.lines) < MIN_LINE_COUNT * (2 if around else 1) and window.size_bytes > BYTES_PER_SIDE
+    return _read(log, around, LINES_PER_SIDE, MAX_BYTES_PER_SIDE) if is_too_short else window
+
+
+def _read(log: BinaryIO, around: int | None, line_count: int, budget: int) -> LogWindow:
     size = log.seek(0, os.SEEK_END)
-    middle, budget = size if around is None else min(around, size), min(BYTES_PER_SIDE, line_count * MAX_LINE_BYTES)
+    middle = size if around is None else min(around, size)
     start = log.seek(max(0, middle - budget))
     before = _split(log.read(middle - start), start)
     before = before[1:] if start and before[1:] else before  # the first may be the end of a line
@@ -55,14 +64,15 @@ def read(log: BinaryIO, around: int | None, line_count: int = LINES_PER_SIDE) ->
 
 
 def last_line(path: Path) -> str:
-    """Return the last line that is not blank, or "" if there is none."""
+    """Return the program's last line that is not blank, or "" if there is none near the end."""
     with suppress(OSError), path.open("rb") as log:
-        return next((text for line in reversed(read(log, None, 3).lines) if (text := line.text.strip())), "")
+        texts = (line.text.strip() for line in reversed(_read(log, None, 10, MAX_LINE_BYTES).lines))
+        return next((text for text in texts if text and not text.startswith(REMARK_PREFIX)), "")
     return ""
 
 
 def _start_of_line(log: BinaryIO, offset: int) -> int:
-    start = log.seek(max(0, offset - MAX_LINE_BYTES))
+    start = log.seek(max(0, offset - BYTES_PER_SIDE))
     at = log.read(offset - start).rfind(b"\n")
     return start + at + 1 if at >= 0 or not start else offset
 
@@ -75,7 +85,7 @@ def find(log: BinaryIO, text: str, line: int | None, step: int, is_wanted: Calla
     wanted, size = text.encode().lower(), log.seek(0, os.SEEK_END)
     at = size if line is None else min(line, size)
     if step > 0:
-        at = log.seek(at) + len(log.readline(BYTES_PER_SIDE))
+        at = log.seek(at) + len(log.readline(MAX_BYTES_PER_SIDE))
     while (at < size if step > 0 else at > 0) and is_wanted():
         start = log.seek(at if step > 0 else max(0, at - SEARCH_CHUNK_BYTES))
         end = at + SEARCH_CHUNK_BYTES if step > 0 else at

@@ -40,7 +40,7 @@ class OtherUsersJobs(NamedTuple):
     ids: tuple[tuple[int, ...], ...] = ()  # the first few ranges
     devices: tuple[str, ...] = ()
     waits_for: str | None = None
-    place: int | None = None  # of the first of these jobs, if they wait
+    place: int | None = None  # of the first of these jobs, if they wait and are not far back
 
 
 def resume_key(job: Job) -> str:
@@ -149,10 +149,14 @@ def other_users(store: Store) -> list[OtherUsersJobs]:
     ]
     files, starts = queue_entries.waiting(), queue_entries.starts_by_user()
     entries = [Waiting(file.uid, entry) for file in files for entry in file.value.tickets[: queue_entries.MAX_ENTRIES]]
+    foreign = (entry for file in files if file.value.pid not in own_pids for entry in file.value.tickets)
+    earliest = set(sorted(foreign, key=lambda entry: entry.since_s)[:FEW_JOBS])  # each place costs a pass over all
     for file in (file for file in files if file.value.pid not in own_pids):
         for entry in file.value.tickets[: queue_entries.MAX_ENTRIES]:
             ids = tuple(pair for pair in entry.jobs if len(pair) == 2)
-            ahead = sum(one.job_count for uid, one in entries if uid == file.uid and one.since_s < entry.since_s)
-            place, job_count = order.place(file.uid, entry.since_s, ahead, entries, starts), max(1, entry.job_count)
+            place, job_count = None, max(1, entry.job_count)
+            if entry in earliest:
+                ahead = sum(one.job_count for uid, one in entries if uid == file.uid and one.since_s < entry.since_s)
+                place = order.place(file.uid, entry.since_s, ahead, entries, starts)
             found.append(OtherUsersJobs(file.value.user, "waiting", job_count, ids, (), entry.waits_for, place))
     return found

@@ -36,6 +36,12 @@ SCHEMA = (
 FORMAT = sqlite.DatabaseFormat(
     "job database", application_id=0x4750554A, version=1, schema=SCHEMA, busy_timeout_s=30
 )  # "GPUJ"
+SEARCHED = (  # the text that a filter is matched against
+    "printf('%d %s %s %s %s %s', id, kind, CASE WHEN kind = 'waiting' AND lane IS NULL THEN 'paused' END,"
+    " (SELECT name FROM submissions WHERE id = submission), json_extract(record, '$.reason.message'),"
+    " coalesce(json_extract(record, '$.command.line'),"
+    " (SELECT group_concat(value, ' ') FROM json_each(record, '$.command.arguments'))))"
+)
 
 
 class Totals(NamedTuple):
@@ -151,10 +157,10 @@ class Tables:
 
     def ids_matching(self, words: Sequence[str], limit: int) -> list[int]:
         """Return the newest jobs that have every word in their number, kind, name, command or reason."""
-        parts = ["id", "kind", "(SELECT name FROM submissions WHERE id = submission)"]
-        parts += [f"json_extract(record, '$.{key}')" for key in ("command.line", "command.arguments", "reason.message")]
-        text = " || ' ' || ".join(f"coalesce({part}, '')" for part in parts)
-        conditions = " AND ".join([f"instr(lower({text}), ?)"] * len(words))
+        # SQLite's own lower() is faster, but knows only ASCII.
+        self._database.create_function("fold", 1, lambda data: data.decode(errors="replace").casefold())
+        folded = (f"lower({SEARCHED})" if word.isascii() else f"fold(CAST({SEARCHED} AS BLOB))" for word in words)
+        conditions = " AND ".join(f"instr({text}, ?)" for text in folded)
         return self._column(f"SELECT id FROM jobs WHERE {conditions} ORDER BY id DESC LIMIT ?", *words, limit)
 
     def ids_failed_last(self, limit: int) -> list[int]:

@@ -57,7 +57,7 @@ def read_traits(pid: int) -> Traits:
     """Return the process's traits. This can block if the process is stuck in a driver."""
     counts = [process_activity.variable(pid, name) or "" for name in RANK_COUNT_VARIABLES]
     rank_count = max((int(one[:9]) for one in counts if one.isdecimal()), default=None)
-    has_started_nccl = nccl.has_status_port(pid) or process_activity.has_thread(pid, "pt_nccl")
+    has_started_nccl = nccl.has_status_port(pid) or process_activity.find_thread(pid, "pt_nccl") is not None
     with suppress(OSError):
         return Traits(
             parse_mappings(Path(f"/proc/{pid}/maps").read_text(errors="replace")), rank_count, has_started_nccl

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from gputui.base.errors import FAULT_FOUND, GputuiError
+from gputui.base.errors import FAULT_FOUND, GputuiError, UnknownError
 from gputui.process import daemon, pauses, thread_holder
 from gputui.process.identity import ProcessId
 from gputui.process.pauses import Pause
@@ -67,9 +67,10 @@ def release(pause: Pause) -> Pause:
     """Let the threads of the GPU process run, whose memory must be on its cards, and return the record."""
     if not (pid := pause.checkpointed_pid):
         return pause
-    holder, pause = pause.holder, pauses.save(pause._replace(holder=None))
+    holder, pause = pause.holder or pause.supervisor, pauses.save(pause._replace(holder=None))
     if holder and holder.is_alive():
         SYSTEM.wake_waiting_parent(holder.pid)
-        daemon.wait_until(lambda: process_activity.tracer(pid) != holder.pid, SUPERVISOR_TIMEOUT_S, POLL_S)
+        if not daemon.wait_until(lambda: process_activity.tracer(pid) != holder.pid, DAEMON_TIMEOUT_S, POLL_S):
+            raise UnknownError(f"PID {holder.pid}, which holds its threads, does not answer; it may be suspended")
     SYSTEM.resume(pid)
     return pause

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from gputui.base.errors import FAULT_FOUND, GputuiError, UnknownError
@@ -23,6 +23,7 @@ from gputui.store import claims
 from gputui.system import SYSTEM
 
 RETRY_S = 0.5
+DRIVER_THREAD_PREFIX = "cuda0"  # as in cuda00001400006
 
 
 class Turn(NamedTuple):
@@ -141,18 +142,33 @@ def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, 
         raise GputuiError(f"{title} has ended while it was paused", FAULT_FOUND)
 
 
+def _has_checkpoint(pid: int, monitor: Monitor, lock: int, on_activity: OnActivity) -> bool:
+    """Ask the driver about a process. If it is stopped, only the driver's own thread runs meanwhile, where possible."""
+    if not (thread := process_activity.find_thread(pid, DRIVER_THREAD_PREFIX)):
+        return False
+    cards = monitor.wait_for_readings().cards
+    with ExitStack() as stack, suppress(UnknownError):
+        if SYSTEM.is_paused(pid):
+            stack.callback((hold := SYSTEM.thread_hold(pid, thread)).end)
+            try:
+                hold.begin()
+            except OSError:
+                SYSTEM.resume(pid)
+        return stack.enter_context(Driver(pid, cards, [lock], on_activity)).state() is not State.RUNNING
+    return False
+
+
 def continue_unrecorded(target: Target, monitor: Monitor, on_activity: OnActivity) -> bool:
     """Continue the target's processes that something else has stopped, and return whether there were any."""
     with machine_lock.held(on_activity) as lock:
         recorded = {member for pause in pauses.own() for member in pause.members}
         found = [member for member in members.living(target) if member not in recorded]
-        members.resume(stopped := [member for member in found if SYSTEM.is_paused(member.pid)])
-        for pid in (member.pid for member in found if process_activity.has_thread(member.pid, "cuda")):
-            with suppress(UnknownError), Driver(pid, monitor.wait_for_readings().cards, [lock], on_activity) as calls:
-                if calls.state() is not State.RUNNING:
-                    raise GputuiError(
-                        f"PID {pid} has a checkpoint that gputui has no record of, so the room that it needs is "
-                        "unknown. Make sure that its card is empty, and restore it with NVIDIA's cuda-checkpoint",
-                        FAULT_FOUND,
-                    )
+        stopped = [member for member in found if SYSTEM.is_paused(member.pid)]
+        for member in (member for member in found if _has_checkpoint(member.pid, monitor, lock, on_activity)):
+            raise GputuiError(
+                f"PID {member.pid} has a checkpoint that gputui has no record of, so the room that it needs is "
+                "unknown. Make sure that its card is empty, and restore it with NVIDIA's cuda-checkpoint",
+                FAULT_FOUND,
+            )
+        members.resume(stopped)
     return bool(stopped)

@@ -8,6 +8,7 @@ from gputui.jobs import differences
 from gputui.jobs.queue_status import QueuePosition
 from gputui.jobs.state import Attempt, Job, State
 from gputui.launch.request import SWITCHES, Request
+from gputui.model.inspection import Stacks
 from gputui.render import job_table
 from gputui.render.job_table import Indices
 from gputui.render.lines import DASH, Line, Span, aligned, heading
@@ -75,15 +76,21 @@ def _attempts(job: Job, indices: Indices, machine: str) -> list[Line]:
     return [[], *aligned([">ATTEMPT", "STARTED", ">TIME", "GPUS", "RESULT"], rows)] if rows else []
 
 
-def _latest_stall(job: Job) -> list[Line]:
-    """Return the stacks that were saved when the job last stalled. The user's own code stands out."""
+def latest_stall(job: Job) -> list[Line]:
+    """Return the stacks that were saved when the job last stalled."""
     stalls = [(number, one.progress.stall) for number, one in enumerate(job.attempts, 1) if one.progress.stall]
     if not stalls:
         return []
     number, stall = stalls[-1]
     lines: list[Line] = [[], heading(f"Where attempt {number} stalled" if job.attempts[1:] else "Where it stalled")]
     lines.append([(stall.summary or "nothing is known about what its processes were doing", "")])
-    for stacks in stall.stacks:
+    return lines + stack_lines(stall.stacks)
+
+
+def stack_lines(all_stacks: Sequence[Stacks]) -> list[Line]:
+    """Return the stack of each thread. The user's own code stands out."""
+    lines: list[Line] = []
+    for stacks in all_stacks:
         for thread in stacks.threads:
             which = "main thread" if thread is stacks.threads[0] else f"thread {thread.id}"
             lines.append([(f"PID {stacks.pid}, {which}, most recent call last:", "muted")])
@@ -95,14 +102,21 @@ def _latest_stall(job: Job) -> list[Line]:
 
 
 def details(
-    job: Job, position: QueuePosition | None, indices: Indices, machine: str, log: str, tail: Sequence[str]
+    job: Job,
+    position: QueuePosition | None,
+    indices: Indices,
+    machine: str,
+    log: str,
+    tail: Sequence[str],
+    *,
+    with_stall: bool = True,
 ) -> list[Line]:
     name = f" ({job.submission.name})" if job.submission.name else ""
     lines = [
         [(f"Job {job.id}{name}: ", "bold"), job_table.job_state(job)],
         *_facts(job, position, indices, machine, log),
     ]
-    lines += _attempts(job, indices, machine) + _latest_stall(job)
+    lines += _attempts(job, indices, machine) + (latest_stall(job) if with_stall else [])
     if job.latest.summary:
         lines += [[], *([(printable(line), "")] for line in summary_lines(job.latest.summary))]
     return lines + ([[], heading("End of the log"), *([(line, "")] for line in tail)] if tail else [])

@@ -50,9 +50,9 @@ def job_control(pid: int) -> JobControl | None:
     return JobControl(int(fields[1]), int(fields[2]), fields[2] == fields[5], bool(int(fields[30]) & 1))
 
 
-def has_thread(pid: int, name_prefix: str) -> bool:
-    threads = sysfs.entries(f"/proc/{pid}/task")
-    return any((sysfs.read_text(f"/proc/{pid}/task/{id}/comm") or "").startswith(name_prefix) for id in threads)
+def find_thread(pid: int, name_prefix: str) -> int | None:
+    names = ((id, sysfs.read_text(f"/proc/{pid}/task/{id}/comm") or "") for id in sysfs.entries(f"/proc/{pid}/task"))
+    return next((int(id) for id, name in names if name.startswith(name_prefix)), None)
 
 
 def thread_group(id: int) -> int:

@@ -68,6 +68,7 @@ GROUPS = {
     "Jobs, on their page": [
         Key((), "queue", "Queue a command or a batch file (a sweep)", mode="act"),
         Key(("x",), "queue", "Queue a command or a batch file (a sweep)", "queue", "act", "jobs"),
+        Key(("enter", "w"), "open", "Details, with why the job failed or where it is", "details", "here", "jobs"),
         Key(("f",), "put_first", "Move to the front of the queue", "front", "act", "jobs"),
         Key(("P",), "pause_jobs", "Pause or resume", "pause", "act", "jobs"),
         Key(("r",), "retry", "Retry", "retry", "act", "jobs"),
@@ -122,7 +123,7 @@ BARS = {
     "details": "back, pause, step, speed, next event, card, actions, why, launch, mask, stress, doctor, zoom, unfold",
     "processes": "back, details, actions, kill, filter, sort, columns, by user",
     "process": "back, actions, kill, zoom",
-    "jobs": "back, queue, details, front, pause, actions, retry, stop, remove, filter, select, same state",
+    "jobs": "back, queue, details, actions, front, pause, stop, retry, filter, remove, select, same state",
     "job": "back, search, match, actions, front, pause, retry, stop, remove",
     "stress": "back, stress",
     "doctor": "back, again",

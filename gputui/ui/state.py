@@ -122,6 +122,7 @@ class BackgroundWork(NamedTuple):
     check_progress: str | None = None
     family: Sequence[Relative] = ()  # the process tree of the process whose page is open
     stacks: Stacks | None = None  # of the same process
+    job_stacks: Mapping[int, Sequence[Stacks]] = {}  # of the running job whose page is open, by its number
     explanations: Sequence[Explanation] = ()  # from watching this machine's processes while the why page is open
     usage: Usage | str | None = None  # a string says why the usage is unavailable
     check_request: CheckRequest = CheckRequest()
@@ -208,5 +209,6 @@ class DashboardState:
     @property
     def job_targets(self) -> list[Job]:
         """Return the jobs that keys act on: the selected jobs, or else the job under the cursor."""
-        jobs = self.work.jobs
-        return [job for job in jobs if job.id in self.view.selected_jobs] or list(jobs[self.job_cursor :][:1])
+        if selected := self.view.selected_jobs:
+            return [job for job in self.work.jobs if job.id in selected]
+        return list(filter(None, [self.current_job]))

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from support import AMD, NVIDIA, as_json, devices, eventually, gputui, is_gone, 
 from support.cuda import Program
 from support.programs import in_background
 from support.queue import BIN, DAEMON, ONE, User, job, jobs, lines, log, log_order, processes_named, until_exists
+
+from gputui.system import linux_threads
 
 MIB = 2**20
 ALONE = {"start_new_session": True}  # so that the program has no terminal, even if the tests have one
@@ -492,11 +494,54 @@ def test_a_process_without_a_card_is_listed_and_a_lost_record_is_admitted(here):
         sleep.send_signal(signal.SIGSTOP)
         gputui("resume", sleep.pid)
         assert stopped(tree_of(sleep.pid)) == [False]
-    with started(train := Program("train", 80, "quiet")):
+    with started(train := Program("train", 80)):
+        os.kill(train.pid, signal.SIGSTOP)
+        gputui("resume", train.pid)
+        train.wait_for_work()
         gputui("pause", train.pid)
         next(Path("/run/lock/gputui/pauses").iterdir()).unlink()
         eventually(lambda: not processes_named("gputui-hold"))
-        assert "no record" in gputui("resume", train.pid, status=1).stderr and train.is_in_ram
+        assert "no record" in gputui("resume", train.pid, status=1).stderr
+        assert train.is_in_ram and eventually(lambda: train.is_stopped)
+
+
+@ONE
+def test_a_resume_is_not_reported_while_a_suspended_supervisor_holds_the_threads(here):
+    gputui("jobs", "pause", submit(train := Program("train", 80)))
+    os.kill(supervisor := job(1)["pid"], signal.SIGSTOP)
+    assert "may be suspended" in gputui("resume", train.pid, status=3).stderr and job(1)["paused"]
+    os.kill(supervisor, signal.SIGCONT)
+    gputui("resume", train.pid)
+    train.wait_for_work()
+
+
+# The second thread waits for a lock that the main thread gives up as soon as it runs again.
+DEADLOCKING = """
+import os, threading, time
+(lock := threading.Lock()).acquire()
+(thread := threading.Thread(target=lambda: lock.acquire() and os._exit(7))).start()
+print(thread.native_id, flush=True)
+while not os.path.exists("held"):
+    time.sleep(0.001)
+lock.release()
+"""
+
+
+@ONE
+def test_a_hold_gives_way_for_a_moment_if_the_free_thread_needs_a_lock(here, monkeypatch):
+    monkeypatch.setattr(linux_threads, "DEADLOCK_S", 0.3)
+    with in_background([sys.executable, "-c", DEADLOCKING], stdout=subprocess.PIPE) as process:
+        hold = linux_threads.LinuxThreadHold(process.pid, int(process.stdout.readline()))
+        hold.begin()
+        write("held", "")
+
+        def has_exited():
+            with suppress(OSError):
+                hold.renew()
+            return psutil.Process(process.pid).status() == psutil.STATUS_ZOMBIE
+
+        assert not has_exited()
+        eventually(has_exited)
 
 
 @ONE

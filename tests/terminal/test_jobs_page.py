@@ -43,8 +43,8 @@ async def test_a_sweep_is_queued_steered_and_removed(user):
 
     await user.press("J", "home", "D")
     await user.sees("Only a job that has ended")
-    await user.press("j", "D", "enter")
-    assert len(jobs()) == 5  # Enter is too easy to press for something that cannot be undone
+    await user.press("j", *"DBG=1y", "D", "enter")
+    assert len(jobs()) == 5  # neither stray text nor Enter confirms something that cannot be undone
     await user.press("y")
     await user.sees(r"4 jobs(?s:.*)▸ +5 ")
     assert [one["id"] for one in jobs()] == [2, 3, 4, 5]
@@ -58,6 +58,12 @@ async def test_the_filter_finds_a_job_among_more_than_are_listed(user):
     await user.sees("899 waiting")
     await user.press("/", *"0.0777", "enter")
     await user.sees("778 +waiting #777")
+    gputui("run", "--detach", "--wait", "--", "echo", "Übung")
+    gputui("jobs", "pause", 901)
+    await user.press("escape", "/", *"übung paused", "enter")
+    await user.sees("▸ +901 ")
+    gputui("jobs", "resume", 901)  # it no longer matches, but a key must not act on another job now
+    await user.sees("▸ +901 +waiting")
 
 
 @ONE
@@ -88,6 +94,20 @@ async def test_the_log_follows_scrolls_and_is_searched_however_large_it_is(user)
     await user.sees("│ first words")
     await user.press("end")
     await user.sees("(?s)│ the latest.*following")
+
+
+@ONE
+@on_rig
+async def test_a_log_of_progress_bars_scrolls_line_by_line(user):
+    gputui("run", "-g", 0, "--detach", "--", "sleep", 600)
+    with Path(job(1)["log"]).open("a") as log:
+        log.writelines("\rworking" * 30_000 + f"\repoch {at:02}\n" for at in range(99))
+    await user.press("J", "tab", "home")
+    for key, first in (("j", 1), ("j", 2), ("k", 1)):
+        await user.press(key)
+        await user.sees(rf"600\s+│\n│ epoch 0{first}")
+    await user.press("end", *["pageup"] * 12)
+    await user.sees("│ epoch 00")
 
 
 @ONE
@@ -128,6 +148,8 @@ async def test_a_running_job_is_paused_after_a_question(user):
     train.wait_for_work()
     await user.press("J")
     await user.sees("running")
+    await user.press("w")
+    await user.sees(r"(?s)Where it is now.*cuda_program.py:\d+")
     await user.press("P", "y")
     await user.sees("back in the queue")
     assert train.is_in_ram
@@ -193,7 +215,7 @@ async def test_keys_for_cards_work_only_where_the_card_is_shown(user):
 async def test_the_demo_says_where_one_job_is_stuck_and_why_another_died(user):
     await user.sees("(?s)7 waiting · 1 stalled · 1 failed.*job 4 stalled 14m.*train.py:68.*J jobs")
     await user.click("job 4 stalled")
-    await user.press("enter", "tab", "end")
+    await user.press("enter")
     await user.sees("train.py:68 in train_epoch")
     await user.press("escape", "j", "j")
     await user.sees("(?s)out of GPU memory: it asked for.*OutOfMemoryError")

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from gputui.base.errors import GputuiError
-from gputui.base.text import count, printable
+from gputui.base.text import count, printable, ranges
 from gputui.controls.jobs import Report
 from gputui.jobs import differences
 from gputui.jobs.state import Job
-from gputui.render.lines import clipped_at_word
+from gputui.render import job_table
+from gputui.render.lines import clipped, clipped_at_word
 from gputui.ui.base_app import BaseApp
 from gputui.ui.dialogs.question import Paragraph, Question, QuestionOption
 from gputui.ui.state import LogView
@@ -24,7 +25,8 @@ def _targets(app: BaseApp, applies: Callable[[Job], object], refusal: str) -> li
 
 def _describe(jobs: list[Job]) -> str:
     command = clipped_at_word(printable(jobs[0].command.difference or differences.text_of(jobs[0].command)), 40)
-    return count(len(jobs), "job") if jobs[1:] else f"job {jobs[0].id} ({command})"
+    ids = clipped(job_table.numbers(ranges(job.id for job in jobs)), 60)
+    return f"{count(len(jobs), 'job')} ({ids})" if jobs[1:] else f"job {jobs[0].id} ({command})"
 
 
 async def _apply(app: BaseApp, jobs: list[Job], act: Act, outcome: str) -> None:
@@ -56,14 +58,14 @@ async def put_first(app: BaseApp) -> None:
 
 
 async def toggle_pause(app: BaseApp) -> None:
-    """Resume the jobs if all are paused, or else pause them. Ask first if a running job would give up its card."""
+    """Resume the jobs if all are paused, or else pause them. For a job that waits to resume, that calls it off."""
     controls, jobs = app.controls().jobs, _targets(app, lambda job: job.is_active, "That job has ended.")
-    if all(job.paused for job in jobs):
+    if all(job.paused and not job.resumer for job in jobs):
         await _apply(app, jobs, controls.resume, "resumed")
-    elif all(job.is_queued for job in jobs):
+    elif all(job.is_queued or job.paused for job in jobs):
         await _apply(app, jobs, controls.pause, "paused, and will not start until you press P again")
     else:
-        effect = "Nothing is lost. Where the GPU memory can move into RAM, the card goes to the next job."
+        effect = "Nothing is lost, but its card may go to the next job, and it can resume only on that same card."
         _confirm(app, "pause", f"Pause {_describe(jobs)}? {effect}", jobs, controls.pause, "paused")
 
 

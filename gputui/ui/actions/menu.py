@@ -10,7 +10,6 @@ from gputui.ui.actions import targets
 from gputui.ui.base_app import BaseApp
 
 Subject = Literal["card", "process", "job", None]
-MACHINE_ACTIONS = ("queue", "page('jobs')", "record", "stop_recording")
 
 
 def _card_menu(app: BaseApp) -> tuple[str, dict[str, object]]:
@@ -40,7 +39,6 @@ def _job_menu(app: BaseApp) -> tuple[str, dict[str, object]]:
         **dict.fromkeys(("retry", "remove"), any(not job.is_active for job in jobs)),
         "queue": True,
         "filter": jobs,
-        "page('jobs')": False,
     }
 
 
@@ -54,6 +52,7 @@ async def show(app: BaseApp, page: Screen[None], subject: Subject) -> None:
     elif subject == "process" and (row := targets.process(app)):
         title = f"PID {row.process.pid}" if not row.members else title
         applies = {"open": app.page_name != "process", "pause_process": True, "signal": True, "page('why')": True}
-    applies |= {action: True for action in MACHINE_ACTIONS if action not in applies}
+    if subject in ("card", None):
+        applies |= dict.fromkeys(("queue", "page('jobs')", "record", "stop_recording"), True)
     offered = {key.action: key for key in keys.offered(app.state.modes, app.page_name)}
     app.push_screen(Menu(title, page, [offered[action] for action in applies if applies[action] and action in offered]))

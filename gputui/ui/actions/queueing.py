@@ -22,6 +22,12 @@ TIME_LIMIT = Field("Time limit", "none; for example 8h")
 STALL_LIMIT = Field("Stall limit", "none; 30m stops a job after that long without progress")
 
 
+def _parse_limit_s(text: str) -> float:
+    if text.replace(".", "", 1).isdecimal():  # on the command line this means seconds, which few would expect here
+        raise GputuiError(f"add a unit, as in {text}m or {text}h")
+    return units.parse_time_s(text)
+
+
 async def _submit(app: BaseApp, form: Form) -> None:
     controls = app.controls().jobs
     if bool(line := form.text(COMMAND)) == bool(path := form.text(BATCH)):
@@ -34,8 +40,8 @@ async def _submit(app: BaseApp, form: Form) -> None:
         count=form.parsed(CARD_COUNT, units.parse_count) or 1,
         wait=True,
         retries=form.parsed(RETRIES, units.parse_retries) or 0,
-        time_limit_s=form.parsed(TIME_LIMIT, units.parse_time_s),
-        stall_limit_s=form.parsed(STALL_LIMIT, units.parse_time_s),
+        time_limit_s=form.parsed(TIME_LIMIT, _parse_limit_s),
+        stall_limit_s=form.parsed(STALL_LIMIT, _parse_limit_s),
     )
     commands = await app.background.in_thread(lambda: [controls.command(line)] if line else controls.batch(path))
     if app.screen is not form:  # the user has closed it meanwhile

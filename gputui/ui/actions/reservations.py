@@ -22,6 +22,8 @@ OWNER = Field("For user", "you")
 
 
 def _parse_end_s(text: str) -> float:
+    if text.replace(".", "", 1).isdecimal():
+        raise GputuiError(f"add a unit, as in {text}h, or give an end such as 17:00")
     is_length = text[-1].isalpha() and units.try_parse_time_s(text.removeprefix("in "))
     return time.time() + units.parse_time_s(text.removeprefix("in ")) if is_length else reserving.parse_end_s(text)
 

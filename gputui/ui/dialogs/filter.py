@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from gputui.base.text import printable
 from gputui.ui.dialogs.prompt import Prompt
 from gputui.ui.dialogs.question import Paragraph, QuestionOption
+from gputui.ui.state import LogView
 
 
 class Filter(Prompt):
@@ -24,8 +25,10 @@ class JobFilter(Prompt):
         super().__init__("Filter the jobs", "/ ", [QuestionOption(("enter",), "keep", self._keep)], text, [hint])
 
     def _apply(self, text: str) -> None:
-        self.app.view = self.app.view._replace(job_filter=printable(text).strip(), selected_jobs=frozenset())
-        self.app.watcher.catch_up()
+        if (text := printable(text).strip()) != (view := self.app.view).job_filter:
+            job = None if text else view.job  # the job under the cursor is listed whatever the filter is
+            self.app.view = view._replace(job_filter=text, job=job, selected_jobs=frozenset(), log=LogView())
+            self.app.watcher.catch_up()
 
     def on_input_changed(self) -> None:
         self._apply(self.text)

@@ -35,19 +35,15 @@ class Menu(Question):
         self._list.highlighted = 0
         self._list.styles.height = max(1, min(len(self._entries), self.app.size.height - DIALOG_ROWS))
 
-    def _run(self, key: Key) -> None:
-        if self.close():
-            self.app.background.spawn_for_key(self.app.run_action(key.action, self._page))
-
     def _run_highlighted(self) -> None:
-        self._run(self._entries[self._list.highlighted or 0])
+        if self.close():
+            action = self._entries[self._list.highlighted or 0].action
+            self.app.background.spawn_for_key(self.app.run_action(action, self._page))
 
     def on_option_list_option_selected(self) -> None:
         self._run_highlighted()
 
     def on_key(self, event: events.Key) -> None:
+        """Move with j and k. The entries' own keys do nothing here, since people type an entry's name to find it."""
         if event.key in ("j", "k"):
             (self._list.action_cursor_down if event.key == "j" else self._list.action_cursor_up)()
-        elif event.is_printable and (key := next((one for one in self._entries if event.character in one.keys), None)):
-            event.stop()
-            self._run(key)

@@ -118,6 +118,9 @@ class Question(ModalScreen[None], inherit_bindings=False):
             event.stop()
             self.dismiss()
             self.app.keyboard.requeue(event)
+        elif event.is_printable and "y" in self._answers[0].keys:  # a later y in stray text must not confirm
+            event.stop()
+            self.dismiss()
 
     def action_answer(self, at: int) -> None:
         answer = self._answers[at]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import inf
 
 from gputui.base import units
 from gputui.base.text import count, printable
@@ -14,6 +15,7 @@ from gputui.render.lines import (
     Span,
     clipped,
     clipped_at_word,
+    heading,
     highlighted,
     line_width,
     visible_slice,
@@ -27,9 +29,10 @@ from gputui.ui.state import DashboardState
 
 NO_JOBS = "No jobs yet. Press x to queue a command or a batch file."
 MAX_NAME_WIDTH, MAX_CARDS_WIDTH, MAX_COMMAND_LENGTH = 16, 12, 2000
-MIN_WIDTHS = {"GPUS": 84, ">TIME": 96, ">TRIES": 110}  # a narrower table leaves these columns out
+MIN_WIDTHS = {"GPU": 84, ">TIME": 96, ">TRIES": 110}  # a narrower table leaves these columns out
 COMMAND_SHARE = 0.55  # of the width that the command and the latest news divide between them
 MAX_OTHER_USER_ROWS = 4
+MIN_QUIET_S = 120
 
 
 def _indices(state: DashboardState) -> Indices:
@@ -42,7 +45,10 @@ def news(state: DashboardState, job: Job) -> Span:
     if (position := listing.positions.get(job.id)) and (job.resumer or not job.pause):
         return f"needs {printable(position.waits_for)}", "warning" if position.needs_attention else "muted"
     remark = job_table.remark(job, _indices(state), listing.machine)
-    return remark or (listing.last_lines.get(job.id, ""), "muted" if job.ended else "")
+    line = listing.last_lines.get(job.id, "")
+    if not remark and job.kind == "running" and (quiet_s := job_table.quiet_s(job)) >= MIN_QUIET_S:
+        return f"no progress for {units.coarse_duration(quiet_s)}: {line}".removesuffix(": "), "warning"
+    return remark or (line, "muted" if job.ended else "")
 
 
 @lru_cache(maxsize=2)
@@ -74,7 +80,7 @@ def _cells(state: DashboardState, job: Job) -> dict[str, Span]:
             "" if job.submission.name else "muted",
         ),
         "STATE": (f"{label} #{position.place}" if position and position.place else label, style),
-        "GPUS": (clipped(printable(cards), MAX_CARDS_WIDTH), "muted"),
+        "GPU": (clipped(printable(cards), MAX_CARDS_WIDTH), "muted"),
         ">TIME": ("" if seconds is None else units.duration(seconds), "muted"),
         ">TRIES": (str(len(job.attempts) or ""), "warning" if job.attempts[1:] else "muted"),
     }
@@ -112,12 +118,12 @@ def _rows(state: DashboardState, jobs: Sequence[Job], width: int) -> list[Line]:
 def other_users(state: DashboardState) -> list[Line]:
     """Return a line for each group of other users' jobs. Their commands are private, and unknown here."""
     others, lines = state.work.job_list.others, list[Line]()
-    for one in sorted(others, key=lambda one: (one.state != "waiting", one.place or 0))[:MAX_OTHER_USER_ROWS]:
+    for one in sorted(others, key=lambda one: (one.state != "waiting", one.place or inf))[:MAX_OTHER_USER_ROWS]:
         what = (
             f"{'jobs' if one.job_count > 1 else 'job'} {job_table.numbers(one.ids)}" if one.ids else "a foreground run"
         )
         where = f" on GPU {job_table.cards(one.devices, _indices(state))}" if one.devices else ""
-        needs = f", next at #{one.place}, needs {one.waits_for}" if one.waits_for else ""
+        needs = f", next at #{one.place}" * bool(one.place) + f", needs {one.waits_for}" * bool(one.waits_for)
         text = f": {one.job_count:,} {one.state}{where} ({what}){needs}"
         lines.append([("  ", ""), (printable(one.user or "another user"), "load bold"), (printable(text), "muted")])
     if more := others[MAX_OTHER_USER_ROWS:]:
@@ -168,12 +174,17 @@ def summary(state: DashboardState, width: int, height: int) -> Drawn:
 
 
 def details(state: DashboardState, width: int) -> Drawn:
-    """Draw everything about the job under the cursor, with the stacks from where it stalled."""
+    """Draw everything about the job under the cursor, starting with where it is or where it stalled."""
     if not (job := state.current_job):
         return Drawn()
     listing, lines = state.work.job_list, list[Line]()
     log = state.work.log.source if state.work.log.job == job.id else ""
-    for line in job_details.details(job, listing.positions.get(job.id), _indices(state), listing.machine, log, ()):
+    position = listing.positions.get(job.id)
+    title, *facts = job_details.details(job, position, _indices(state), listing.machine, log, (), with_stall=False)
+    where = job_details.latest_stall(job)[1:]
+    if not job.is_stalled and job.kind == "running" and (stacks := state.work.job_stacks.get(job.id)):
+        where = [heading("Where it is now"), *job_details.stack_lines(stacks)]
+    for line in (title, *where, *([[]] if where else []), *facts):
         is_wrapped = line_width(line) > width and 0 < len(line) <= 2
         lines += wrapped(line[-1][0][:MAX_COMMAND_LENGTH], width, line[-1][1], *line[:-1]) if is_wrapped else [line]
-    return Drawn(lines, f"Job {job.id}")
+    return Drawn(lines, f"Job {job.id}", "Tab moves between this and the log")

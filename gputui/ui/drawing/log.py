@@ -8,7 +8,7 @@ from rich.cells import chop_cells
 
 from gputui.base import units
 from gputui.jobs.differences import text_of
-from gputui.jobs.log_window import LogLine
+from gputui.jobs.log_window import REMARK_PREFIX, LogLine
 from gputui.render.lines import Line, width_of, wrapped
 from gputui.ui.drawing import jobs
 from gputui.ui.drawing.drawn import Drawn
@@ -43,7 +43,10 @@ def visible(state: DashboardState, width: int, height: int) -> range:
     """Return the indices in `lines_of` of the lines that are shown."""
     lines, top = lines_of(state), state.view.log.top
     last_page = start_of_page(lines, len(lines), width, height)
-    start = end = last_page if top is None else min(last_page, sum(line.offset < top for line in lines))
+    start = last_page if top is None else sum(line.offset < top for line in lines)
+    # The end of the log fills the panel, unless too few of the lines before it have been read.
+    is_filled = state.work.log.is_at_end and (last_page or not lines or not lines[0].offset)
+    start = end = min(last_page, start) if is_filled else start
     while end < len(lines) and ((height := height - len(_rows(lines[end].text, width))) >= 0 or end == start):
         end += 1
     return range(start, end)
@@ -57,8 +60,8 @@ def heading(state: DashboardState, width: int, height: int) -> list[Line]:
         :MAX_HEADING_ROWS
     ]
     text, style = jobs.news(state, job)
-    if text != state.work.job_list.last_lines.get(job.id, ""):
-        lines += wrapped(text, width, style)[:MAX_HEADING_ROWS]
+    if not text.endswith(state.work.job_list.last_lines.get(job.id) or "\n") and text:
+        lines += wrapped(text, width, style, ("» ", style))[:MAX_HEADING_ROWS]
     return lines[: max(0, height - 1)]
 
 
@@ -73,13 +76,19 @@ def draw(state: DashboardState, width: int, height: int, above: Sequence[Line], 
         return Drawn(title="Log")
     view, window, lines, body = state.view.log, state.work.log, lines_of(state), list(above)
     for line in (lines[at] for at in visible(state, width, height - len(above))):
-        style, is_match = "muted" if line.text.startswith("gputui: ") else "", line.offset == view.match
-        body += [_marked(row, view.search, style, is_match=is_match) for row in _rows(line.text, width)]
+        style, is_match = "muted" if line.text.startswith(REMARK_PREFIX) else "", line.offset == view.match
+        at = line.text.lower().find(view.search.lower()) if is_match else 0
+        text = f"…{line.text[at - width // 2 :]}" if at > 2 * width else line.text
+        body += [_marked(row, view.search, style, is_match=is_match) for row in _rows(text, width)]
     if not lines and window.job == job.id and job.attempts:
         body.append([("It has printed nothing so far." if job.is_active else "It printed nothing.", "muted")])
     place = "following" if job.kind == "running" else "at the end"
     if view.top is not None:
         place = f"{view.top / max(1, window.size_bytes):.0%} of {units.size(window.size_bytes)} · End follows"
-    hint = "↑↓ scroll · / searches" if has_focus else "Tab to scroll and search"
+    hint = (
+        ("n earlier · N later" if view.search else "↑↓ scroll · / searches")
+        if has_focus
+        else "Tab to scroll and search"
+    )
     title = f"{'▸ ' * has_focus}Log of job {job.id}" + (f" · search: {view.search}" if view.search else "")
     return Drawn(body[:height], title, f"{place} · {hint}" if lines else "")

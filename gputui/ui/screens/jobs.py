@@ -1,5 +1,6 @@
 """The page that lists the jobs, and the page for a single job. Both show the log of the job under the cursor."""
 
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -7,6 +8,8 @@ from textual.binding import BindingType
 from textual.widget import Widget
 
 from gputui.base.text import printable
+from gputui.controls.jobs import JobQuery
+from gputui.jobs.state import Job
 from gputui.ui import keys
 from gputui.ui.actions import jobs as actions
 from gputui.ui.actions.menu import Subject
@@ -22,7 +25,8 @@ from gputui.ui.widgets.log import LogPanel
 from gputui.ui.widgets.sheet import Sheet
 from gputui.ui.widgets.tables import Table
 
-TABLE_SHARE, DETAILS_SHARE = 0.55, 0.65  # the most of the height that each may take from the log
+STACKS_REFRESH_S = 3
+TABLE_SHARE, DETAILS_SHARE = 0.55, 0.6  # the most of the height that each may take from the log
 
 
 class JobTable(Table):
@@ -94,10 +98,11 @@ class Jobs(JobPage):
     def watch_state(self, state: DashboardState) -> None:
         """Keep the cursor on one job, so that a key never acts on another that has taken over its row."""
         if state.current_job and state.current_job.id != state.view.job and state.work.job_list.query.is_full:
-            self.call_later(self._pin_cursor, state)
+            self.call_later(self._pin_cursor)
 
-    def _pin_cursor(self, seen: DashboardState) -> None:
-        if self.app.view.job == seen.view.job == seen.work.job_list.query.also:
+    def _pin_cursor(self) -> None:
+        view = self.app.view
+        if self.app.work.job_list.query == JobQuery(True, view.job_filter, view.job):
             self._table.action_move_to(self.app.state.job_cursor)
 
     def action_open(self) -> None:
@@ -134,6 +139,30 @@ class Jobs(JobPage):
 class OneJob(JobPage):
     NAME = "job"
     AUTO_FOCUS = "LogPanel"
+    _is_reading_stacks = False
+
+    def on_mount(self) -> None:
+        self.set_interval(STACKS_REFRESH_S, self._refresh_stacks)
+
+    def on_screen_resume(self) -> None:
+        self._refresh_stacks()
+
+    def _refresh_stacks(self) -> None:
+        app, job = self.app, self.app.state.current_job
+
+        async def read(job: Job) -> None:
+            try:
+                stacks = await app.background.in_thread(partial(app.controls(to_act=False).jobs.stacks, job))
+                app.work = app.work._replace(job_stacks={job.id: stacks} if self.is_current else {})
+            finally:
+                self._is_reading_stacks = False
+
+        if self.is_current and job and job.kind == "running" and not (job.is_stalled or self._is_reading_stacks):
+            self._is_reading_stacks = True
+            app.background.spawn(read(job))
+
+    def on_screen_suspend(self) -> None:
+        self.app.work = self.app.work._replace(job_stacks={})
 
     def panels(self) -> ComposeResult:
         self._details = Sheet(jobs.details)

@@ -5,61 +5,71 @@ mouse click is an m, which would mask a card.
 """
 
 import re
+import time
 from collections.abc import Callable
 
 ESC, PASTE_START, PASTE_END = "\x1b", "\x1b[200~", "\x1b[201~"
 # An old-style mouse report, a function key of the Linux console, a control sequence, an SS3 key, or a terminal's reply.
 WHOLE = re.compile(r"(?s)\x1b(?:\[M...|\[\[.|\[(?![M\[])[0-?]*[ -/]*[@-~]|O\d*[@-~]|(?:\]\d|P[>01]).*?(?:\x07|\x1b\\))")
 UNFINISHED = re.compile(r"(?s)\x1b(?:\[M.{0,2}|\[\[|\[[0-?]*[ -/]*|O\d*|[\]P]|(?:\]\d|P[>01]).*)?\Z")
+# What follows an Esc that was taken for a key, if the Esc began a sequence after all.
+SURE_REST = re.compile(r"\[[\d<?]")
+POSSIBLE_REST = re.compile(r"[\[O]")
 MAX_SEQUENCE_LENGTH = 4096
-KEY_TIMEOUT_S, AFTER_MOUSE_TIMEOUT_S = 0.05, 2
+KEY_TIMEOUT_S, STALL_S = 0.05, 3  # STALL_S is how long a link may stall where waiting forever could block real keys
 
 
 class SequenceJoiner:
     """Passes on typed text and whole sequences, and drops the sequences for which `is_known` returns False."""
 
-    def __init__(self, is_known: Callable[[str], bool]) -> None:
-        self._is_known = is_known
+    def __init__(self, is_known: Callable[[str], bool], now: Callable[[], float] = time.monotonic) -> None:
+        self._is_known, self._now = is_known, now
         self._pending = ""  # the start of a sequence
-        self._taken_for_keys = ""  # what was passed on last, if that may have been the start of a sequence after all
+        self._escape_at: float | None = None  # when Esc was passed on as a key, if nothing has arrived since
         self._is_pasting = self._follows_mouse = False
 
     @property
     def timeout_s(self) -> float | None:
         """Return after how long to call `give_up`, or None to wait for more input however long that takes."""
-        if self._is_pasting or self._pending not in (ESC, f"{ESC}]", f"{ESC}P"):
+        if self._is_pasting or self._pending[:2] not in (ESC, f"{ESC}]", f"{ESC}P"):
             return None
-        return AFTER_MOUSE_TIMEOUT_S if self._follows_mouse else KEY_TIMEOUT_S
+        return STALL_S if self._follows_mouse or self._pending[2:] else KEY_TIMEOUT_S
 
     def give_up(self) -> str:
-        """Return what is pending, which must have been Esc or a key with Alt."""
-        self._taken_for_keys, self._pending = self._pending, ""
-        return self._taken_for_keys
+        """Return what is pending if that is Esc or a key with Alt, or else drop it."""
+        pending, self._pending = self._pending, ""
+        self._escape_at = self._now() if pending == ESC else None
+        return "" if pending[2:] else pending
 
     def feed(self, text: str) -> str:
-        if self._taken_for_keys == ESC and text == "[":  # a key of its own, or the next piece
-            self._taken_for_keys += text
-            return text
-        is_rest = re.match(
-            r"(?s)\x1b(?:\[[\d<?]|\[M...|(?:\[\[?[A-Z]|O[A-S])(?:\x1b|\Z))", self._taken_for_keys + text
-        ) and (text[1:] or text == "<")
-        text, self._taken_for_keys = (self._taken_for_keys if is_rest else "") + self._pending + text, ""
-        passed, self._follows_mouse = [], False
+        if self._escape_at is not None and text:
+            rest = POSSIBLE_REST if self._now() - self._escape_at < STALL_S else SURE_REST
+            self._pending, self._escape_at = ESC if rest.match(text) else "", None
+        text, self._pending, self._follows_mouse, passed = self._pending + text, "", False, []
         while (start := text.find(ESC)) >= 0:
             passed.append(text[:start])
-            if whole := WHOLE.match(text := text[start:]):
-                self._follows_mouse = whole[0].startswith((f"{ESC}[<", f"{ESC}[M"))
-                self._is_pasting = whole[0] == PASTE_START or (self._is_pasting and whole[0] != PASTE_END)
-                is_passed = whole[0] in (PASTE_START, PASTE_END) or (not self._is_pasting and self._is_known(whole[0]))
-                passed.append(whole[0] * is_passed)
-                text = text[whole.end() :]
-            elif UNFINISHED.match(text) and len(text) < MAX_SEQUENCE_LENGTH:
-                self._pending = text
-                return "".join(passed)
-            elif broken := re.match(r"\x1b\[[0-?]*[ -/]*", text):
-                text = text[broken.end() :]
-            else:
-                passed.append(ESC)
-                text = text[1:]
-        self._pending = ""
+            part, text = (self._in_paste if self._is_pasting else self._sequence)(text[start:])
+            passed.append(part)
         return "".join(passed) + text
+
+    def _in_paste(self, text: str) -> tuple[str, str]:
+        """Take an Esc inside a paste from the text. Return what to pass on, and the rest of the text."""
+        if text.startswith(PASTE_END):
+            self._is_pasting = False
+            return PASTE_END, text.removeprefix(PASTE_END)
+        if PASTE_END.startswith(text):
+            self._pending = text
+            return "", ""
+        return "", text[1:]
+
+    def _sequence(self, text: str) -> tuple[str, str]:
+        """Take a sequence from the start of the text. Return what to pass on, and the rest of the text."""
+        if whole := WHOLE.match(text):
+            self._follows_mouse = whole[0].startswith((f"{ESC}[<", f"{ESC}[M"))
+            self._is_pasting = whole[0] == PASTE_START
+            return whole[0] if self._is_pasting or self._is_known(whole[0]) else "", text[whole.end() :]
+        if UNFINISHED.match(text) and len(text) < MAX_SEQUENCE_LENGTH:
+            self._pending = text
+            return "", ""
+        broken = re.match(r"\x1b\[[0-?]*[ -/]*", text)
+        return ("", text[broken.end() :]) if broken else (ESC, text[1:])

@@ -6,6 +6,7 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from gputui.base.errors import GputuiError
+from gputui.base.figures import nearest_item
 from gputui.controls.jobs import read_log
 from gputui.jobs import log_window
 from gputui.render.lines import Line
@@ -52,20 +53,22 @@ class LogPanel(Panel, can_focus=True):
     def _go_to_offset(self, top: int | None) -> None:
         self.app.background.spawn_for_key(self._show(self.app.view.log._replace(top=top)))
 
-    def _go_to_line(self, index: int) -> None:
-        """Put the line with this index at the top, or follow the log if its end would then be shown."""
+    def _go_to_line(self, index: int, step: int) -> None:
+        """Put the line with this index at the top, or follow the log once a move down has reached its end."""
         if lines := log.lines_of(state := self.app.state):
-            is_at_end = state.work.log.is_at_end and max(0, index) >= log.start_of_page(
-                lines, len(lines), *self._page_size()
+            last_page = log.start_of_page(lines, len(lines), *self._page_size())
+            follows = state.work.log.is_at_end and (
+                (step > 0 and index >= last_page) or not (last_page or lines[0].offset)
             )
-            self._go_to_offset(None if is_at_end else lines[max(0, min(index, len(lines) - 1))].offset)
+            self._go_to_offset(None if follows else nearest_item(lines, index).offset)
 
     def action_move(self, step: int) -> None:
-        self._go_to_line(log.visible(self.app.state, *self._page_size()).start + step)
+        self._go_to_line(log.visible(self.app.state, *self._page_size()).start + step, step)
 
     def action_move_by_page(self, step: int) -> None:
         shown, lines = log.visible(self.app.state, *self._page_size()), log.lines_of(self.app.state)
-        self._go_to_line(shown.stop if step > 0 else log.start_of_page(lines, shown.start, *self._page_size()))
+        before = min(shown.start - 1, log.start_of_page(lines, shown.start, *self._page_size()))
+        self._go_to_line(shown.stop if step > 0 else before, step)
 
     def action_move_to_end(self, step: int) -> None:
         self._go_to_offset(None if step > 0 else 0)
