@@ -16,7 +16,7 @@ from gputui.system import SYSTEM
 
 MAX_PER_KIND, FEW_PER_KIND = 200, 8  # of waiting, failed and ended jobs, and of those that match the filter
 # A job's end changes the database. A killed supervisor or a new place in the queue does not, and is found this often.
-FULL_PERIOD_S, BRIEF_PERIOD_S = 2, 10
+FULL_PERIOD_S, BRIEF_PERIOD_S = 2, 15
 
 
 class JobReader:

@@ -1,5 +1,6 @@
 """Raises the alerts about jobs: `job-failed`, `job-stalled` and `jobs-finished`. The scheduler runs this code."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -77,7 +78,7 @@ class Announcer:
         self._command: AlertCommand | None = None
         self._failed, self._stalled = Throttle(), Throttle()
         self._stalled_jobs: dict[int, Job] = {}  # as they were when they stalled
-        self._results = Counter[str]()  # of the jobs that have ended since this scheduler started
+        self._results: dict[int, str] = {}  # the latest result of each job that has ended since this scheduler started
         self._polled_at = self._ended_at = -inf
         self._read_s, self._seen = time.time(), set[Ending]()
         self._new_endings()
@@ -98,7 +99,7 @@ class Announcer:
         if (config_ns := storage.changed_ns(config.config_file())) != self._config_ns:
             self._config_ns, self.settings, self._command = config_ns, config.load_or_default(log.write), None
         for ending in self._new_endings():
-            self._results[ending.kind] += 1
+            self._results[ending.id] = sys.intern(ending.kind)
             self._ended_at = now
             if ending.kind in ("failed", "vanished"):
                 self._failed.add(ending.id, now)
@@ -147,8 +148,8 @@ class Announcer:
             self._send_due(inf)
             with self._store.read() as tables:
                 is_empty = not (tables.ids_of_kind("running", 1) or tables.ids_of_kind("waiting", 1))
-            if is_empty and self._results.keys() - {"stopped"}:
-                results = ", ".join(f"{number:,} {kind}" for kind, number in sorted(self._results.items()))
+            if is_empty and (counts := Counter(self._results.values())).keys() - {"stopped"}:
+                results = ", ".join(f"{number:,} {kind}" for kind, number in sorted(counts.items()))
                 self._send("jobs-finished", "note", f"all your jobs have ended: {results}")
         if self._command:
             self._command.drain(self.settings.alert_command_s + 1)

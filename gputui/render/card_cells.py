@@ -55,6 +55,8 @@ def user(data: RowData, width: int) -> Line:
     line, claim = card_text.use(data.device), card_text.claim_label(data.device)
     if data.test and not claim:  # the test is newer than the snapshot
         return [("testing", "accent bold")]
+    if not (claim or line[1:]):
+        return line
     with_claim = [*line[:1], *optional(line and claim, f" {claim}", "accent")]
     return next((one for one in ([*with_claim, *line[1:]], with_claim) if line_width(one) <= width), line[:1])
 

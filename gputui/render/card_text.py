@@ -187,11 +187,13 @@ def use(device: Device) -> list[Span]:
 
 def claim_label(device: Device) -> str:
     """Return what holds the card for the first of its users, such as "job 7", "testing" or "reserved", if anything."""
+    if not device.claims:
+        return ""
     own = [claim for claim in device.claims if claim.user == device.claims[0].user]
     if ids := sorted({claim.job for claim in own if claim.kind == "job" and claim.job}):
         return f"{len(ids)} jobs" if ids[2:] else f"job{'s' * (len(ids) > 1)} {','.join(map(str, ids))}"
     kinds = {claim.kind for claim in own}
-    return "testing" if "stress" in kinds else "held" if "job" in kinds else "reserved" if kinds else ""
+    return "testing" if "stress" in kinds else "held" if "job" in kinds else "reserved"
 
 
 def overheated(device: Device) -> dict[str, float]:
@@ -253,7 +255,7 @@ def notes(device: Device) -> list[Span]:
     found += optional(device.withheld_by, f"not given to this {device.withheld_by}", "muted")
     found += optional(device.memory_shared, "shared memory", "muted")
     found += optional(device.display, "display", "muted")
-    state_text = state(device)[0]
+    state_text = state(device)[0] if found else ""
     return [note for note in dict.fromkeys(found) if note[0] != state_text]
 
 

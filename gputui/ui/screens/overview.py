@@ -9,7 +9,7 @@ from gputui.ui.arrangements import CARDS, PROCESSES, Arrangement
 from gputui.ui.drawing import overview
 from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.screens.page import Page
-from gputui.ui.state import DashboardState
+from gputui.ui.state import BackgroundWork, DashboardState
 from gputui.ui.widgets.graphs import Graphs
 from gputui.ui.widgets.panel import Panel
 from gputui.ui.widgets.tables import CardTable, ProcessTable
@@ -24,10 +24,17 @@ def _progress(state: DashboardState, width: int, _: int) -> Drawn:
     return stress.progress(state, width)
 
 
-def _job(state: DashboardState, width: int, height: int) -> Drawn:
-    from gputui.ui.drawing import jobs
+class JobsPanel(Panel):
+    """The active jobs, or the output of the job that was just launched. It is drawn only when the jobs were read."""
 
-    return jobs.summary(state, width, height)
+    _drawn_from: tuple[BackgroundWork, int, int] | None = None
+
+    def draw(self, state: DashboardState, width: int, height: int) -> Drawn:
+        from gputui.ui.drawing import jobs
+
+        before, self._drawn_from = self._drawn_from, (state.work, width, height)
+        is_unchanged = before and before[0] is state.work and before[1:] == (width, height)
+        return self._drawn if is_unchanged and self._drawn.lines else jobs.summary(state, width, height)
 
 
 class Overview(Page):
@@ -40,7 +47,7 @@ class Overview(Page):
         self._panels = [
             self._cards,
             Panel(_progress, classes="boxed"),
-            Panel(_job, classes="boxed"),
+            JobsPanel(classes="boxed"),
             graphs,
             self._processes,
         ]
