@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, compress, count, zip_longest
+from operator import ne
 
 from gputui.base.text import printable
 
@@ -73,6 +74,14 @@ def fitted(line: Line, width: int) -> Line:
         kept.append((text, style))
         width -= width_of(text)
     return kept
+
+
+def changed_part(old: Line, new: Line) -> tuple[int, Line]:
+    """Return the first column and the spans of the part of `new` that differs from `old`, which is equally wide."""
+    shared = min(len(old), len(new))
+    start = next(compress(count(), map(ne, old, new)), shared)
+    same_at_end = min(shared - start, next(compress(count(), map(ne, reversed(old), reversed(new))), shared))
+    return line_width(new[:start]), new[start : len(new) - same_at_end]
 
 
 def spread(left: Line, right: Line, width: int, filler: Span = (" ", "")) -> Line:

@@ -77,7 +77,8 @@ class Painter:
         return codes
 
     def put_line(self, row: int, column: int, line: Line, palette: Palette) -> None:
-        self.put(row, column, [(palette.text(text), palette.cell_style(style)) for text, style in line])
+        line = [(palette.text(text), style) for text, style in line] if palette.has_few_glyphs else line
+        self.put(row, column, [(text, palette.cell_style(style)) for text, style in line])
 
     def put(self, row: int, column: int, spans: Sequence[tuple[str, CellStyle]]) -> None:
         styles: list[CellStyle] = []
@@ -120,7 +121,9 @@ class Painter:
         start = end = -1
         for at in changed:
             is_near = start >= 0 and at - end <= BRIDGED_CELLS
-            if not (is_near and all(chars[on] == " " or styles[on] == styles[at] for on in range(end, at))):
+            if at != end and not (
+                is_near and all(chars[on] == " " or styles[on] == styles[at] for on in range(end, at))
+            ):
                 if start >= 0:
                     yield start, end
                 start = at

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby, islice
 
 from gputui.render.lines import Line
 from gputui.render.meters import EIGHTHS
@@ -27,17 +28,11 @@ def _strokes(levels: Levels) -> Iterator[tuple[int, int, str]]:
 
 
 def _with_strokes(area: str, fill: str, strokes: dict[int, Stroke]) -> Line:
-    line: Line = []
-    for column, char in enumerate(area):
-        style = fill
-        if column in strokes:
-            is_covered, (char, style) = char >= EIGHTHS[4], strokes[column]
-            style = f"{style} bold on {fill}" if is_covered else style
-        if line and line[-1][1] == style:
-            line[-1] = line[-1][0] + char, style
-        else:
-            line.append((char, style))
-    return line
+    chars, styles = list(area), [fill] * len(area)
+    for column, (char, style) in strokes.items():
+        chars[column], styles[column] = char, f"{style} bold on {fill}" if area[column] >= EIGHTHS[4] else style
+    cells = iter(chars)
+    return [("".join(islice(cells, len(list(run)))), style) for style, run in groupby(styles)]
 
 
 @lru_cache(maxsize=32)  # most graphs stay the same from one reading to the next

@@ -25,7 +25,7 @@ PACE, SIDE_PACE, IDLE_PACE = 2, 4, 8
 # This many values are drawn without delay at the start and after a gap, so that a graph is not empty while its title
 # shows a reading.
 FIRST_VALUES = 4
-MIN_VALUES_PER_DEFERRED = 10  # a graph of a few seconds would be visibly behind its own title
+MIN_VALUES_PER_DEFERRED = 4  # a graph of a few seconds would be visibly behind its own title
 Builder = Callable[[int], Chart]  # builds a chart for a given width
 
 

@@ -10,7 +10,7 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gputui.render.lines import Line, fitted, wrapped
+from gputui.render.lines import Line, changed_part, fitted, wrapped
 from gputui.store import log
 from gputui.ui.base_app import BaseApp
 from gputui.ui.drawing.drawn import Drawn
@@ -61,15 +61,18 @@ class Panel(Widget):
             return
         before = self._drawn.lines
         self._draw_at(self._drawn_size or self.size)  # `render_lines` handles a change of size
-        if rows := [row for row, (old, new) in enumerate(zip_longest(before, self._drawn.lines)) if old != new]:
+        if rows := {
+            at: old or [] for at, (old, new) in enumerate(zip_longest(before, self._drawn.lines)) if old != new
+        }:
             self.refresh_rows(rows)
 
-    def refresh_rows(self, rows: list[int]) -> None:
-        """Repaint the given rows, through Textual if something covers the panel, or else directly."""
+    def refresh_rows(self, rows: dict[int, Line]) -> None:
+        """Repaint rows, given what each showed before: through Textual if the panel is covered, or else directly."""
         if self._screen_region and self.visible and (painter := self.app.painter_for(self.screen)):
             (left, top, width, height), palette = self._screen_region, self.app.palette
             for row in (row for row in rows if row < height):
-                painter.put_line(top + row, left, fitted(self.line_at(row), width), palette)
+                column, part = changed_part(fitted(rows[row], width), fitted(self.line_at(row), width))
+                painter.put_line(top + row, left + column, part, palette)
             self._is_ahead_of_textual = True
             return
         runs = [[row for _, row in run] for _, run in groupby(enumerate(rows), lambda pair: pair[1] - pair[0])]

@@ -29,9 +29,9 @@ class Sheet(Panel, ScrollView, can_focus=True, inherit_bindings=False):
         self.virtual_size = Size(width - SCROLLBAR_WIDTH, len(drawn.lines))
         return drawn._replace(lines=[fitted(line, width - SCROLLBAR_WIDTH) for line in drawn.lines])
 
-    def refresh_rows(self, rows: list[int]) -> None:
+    def refresh_rows(self, rows: dict[int, Line]) -> None:
         top = self.scroll_offset.y
-        super().refresh_rows([row - top for row in rows if 0 <= row - top < self.size.height])
+        super().refresh_rows({at - top: old for at, old in rows.items() if 0 <= at - top < self.size.height})
 
     def line_at(self, y: int) -> Line:
         return super().line_at(y + self.scroll_offset.y)
