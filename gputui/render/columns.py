@@ -130,7 +130,7 @@ def layout(rows: Sequence[RowData], width: int | None, choices: Mapping[str, boo
         "user": max((line_width(cells.user(data, 0)) for data in rows), default=0),
         "user+": max((_width_with_claim(data) for data in rows), default=0),
         "user++": max((line_width(cells.user(data, MAX_USER_WIDTH)) for data in rows), default=0),
-        "state": max([5, *(line_width(cells.state(data)) for data in rows)]),
+        "state": max([6, *(line_width(cells.state(data)) for data in rows)]),
         "name+": min(USUAL_NAME_WIDTH, name_width),
         "name++": name_width,
     }

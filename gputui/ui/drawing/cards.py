@@ -5,7 +5,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.render import card_text, columns, table
 from gputui.render.card_cells import RowData
 from gputui.render.columns import Column
-from gputui.render.lines import Line, fitted, highlighted, joined, optional, visible_slice, wrapped
+from gputui.render.lines import Line, fitted, highlighted, joined, optional, visible_slice, whole_words, wrapped
 from gputui.ui.drawing import attention
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
@@ -36,7 +36,7 @@ def _notice(text: str, width: int, max_lines: int) -> list[Line]:
     """Wrap a warning to `width`, and cut it off with an ellipsis after `max_lines`."""
     lines = wrapped(text, width, "warning", ("! ", "warning bold"))
     if len(lines) > max_lines:
-        lines[max_lines - 1] = fitted([*lines[max_lines - 1], ("…", "warning")], width)
+        lines[max_lines - 1] = whole_words([*lines[max_lines - 1], (" " + "…" * width, "warning")], width)
     return lines[:max_lines]
 
 
@@ -84,7 +84,7 @@ def _row_data(state: DashboardState, rows: list[CardRow]) -> dict[CardKey, RowDa
 def _layout(
     state: DashboardState, row_data: dict[CardKey, RowData], width: int, *, has_meters: bool = False
 ) -> list[Column]:
-    choices = dict.fromkeys(columns.BARS if has_meters else (), False) | state.preferences.card_columns
+    choices = dict.fromkeys((*columns.BARS, "history") if has_meters else (), False) | state.preferences.card_columns
     return columns.layout(list(row_data.values()), width - MARK_COLUMNS, choices)
 
 
