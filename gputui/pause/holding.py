@@ -23,11 +23,15 @@ class CannotHoldError(GputuiError):
         )
 
 
-def _is_held(pid: int, holder: ProcessId, timeout_s: float) -> bool:
-    """Wait until the holder has the threads. Its last step is to send the main thread a SIGSTOP that stays pending."""
+def _is_held(pid: int, driver_thread: int, holder: ProcessId, timeout_s: float) -> bool:
+    """Wait until the holder has the threads.
+
+    Its last steps are to continue the driver's thread, and then to send the main thread a SIGSTOP that stays pending.
+    """
 
     def is_complete() -> bool:
-        return process_activity.tracer(pid) == holder.pid and process_activity.has_pending_stop(pid)
+        is_traced = process_activity.tracer(pid) == holder.pid
+        return is_traced and not SYSTEM.is_paused(driver_thread) and process_activity.has_pending_stop(pid)
 
     if not holder.is_alive():
         return False
@@ -42,20 +46,20 @@ def hold(pause: Pause) -> Pause:
     Under Ubuntu's kernel.yama.ptrace_scope=1, only an ancestor may do this, so the supervisor is asked first. If nobody
     may, raise CannotHoldError, or let all its threads run if the user has accepted the risk.
     """
-    if not (pid := pause.checkpointed_pid):
+    if not ((pid := pause.checkpointed_pid) and (thread := pause.driver_thread)):
         return pause
     if pause.holder and process_activity.tracer(pid) == pause.holder.pid:
-        _is_held(pid, pause.holder, SUPERVISOR_TIMEOUT_S)  # a hold that has begun must be complete before any call
+        _is_held(pid, thread, pause.holder, SUPERVISOR_TIMEOUT_S)  # it may have only just begun
         return pause
     if pause.supervisor and pause.supervisor.is_alive():
         pause = pauses.save(pause._replace(holder=pause.supervisor))
-        if pause.holder and _is_held(pid, pause.holder, SUPERVISOR_TIMEOUT_S):
+        if pause.holder and _is_held(pid, thread, pause.holder, SUPERVISOR_TIMEOUT_S):
             return pause
     process = daemon.start("holding the threads", thread_holder.__name__, [pause.name], stdin=subprocess.PIPE)
     assert process.stdin
     with process.stdin:
         pause = pauses.save(pause._replace(holder=(holder := ProcessId.of(process.pid))))
-    if _is_held(pid, holder, DAEMON_TIMEOUT_S):
+    if _is_held(pid, thread, holder, DAEMON_TIMEOUT_S):
         return pause
     if not pause.is_forced:
         raise CannotHoldError(pid)

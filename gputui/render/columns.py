@@ -80,7 +80,12 @@ PRIORITY = [
 ]
 PRIORITY += [column.key for column in COLUMNS if column.key not in PRIORITY]
 # These steps need little room, but must not take it while a more important step has too little.
-YIELDS_TO = {"user+": ("trouble",), "cause": ("trouble", "user+"), "opencl": ("trouble", "user+", "use", "cause")}
+YIELDS_TO = {
+    "user+": ("trouble",),
+    "user++": ("trouble",),
+    "cause": ("trouble", "user+"),
+    "opencl": ("trouble", "user+", "use", "cause"),
+}
 BAR_WIDTHS = {"load bar+": 12, "load bar++": 20, "memory bar+": 10, "memory bar++": 16, "power bar+": 10}
 
 FIXED = PRIORITY[:2]

@@ -5,8 +5,9 @@ Only the changed character cells are sent, whereas Textual rewrites a changed ro
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import compress, count, groupby
-from operator import itemgetter, ne, or_
+from operator import ne
 
 from gputui.render.lines import UNEVEN, Line, width_of
 from gputui.render.palette import CellStyle, Palette
@@ -28,6 +29,7 @@ def _code(colour: Colour, base: int) -> str:
     return f"{base + 8};5;{colour}" if colour > 15 else str(base + colour if colour < 8 else base + 52 + colour)
 
 
+@lru_cache(maxsize=256)
 def style_change_code(old: CellStyle, new: CellStyle) -> str:
     codes = [("1" if new.bold else "22")] if old.bold != new.bold else []
     codes += [("7" if new.reverse else "27")] if old.reverse != new.reverse else []
@@ -104,14 +106,15 @@ class Painter:
             (self._uneven_rows.add if UNEVEN.search("".join(row_chars)) else self._uneven_rows.discard)(row)
             self._write(row, 0, len(row_chars))
             return
-        differs = map(ne, chars, old_chars)
+        changed = list(compress(count(column), map(ne, chars, old_chars)))
         if styles != old_styles:
-            differs = map(or_, differs, map(ne, styles, old_styles))
-        changed = [
-            column + at
-            for at in compress(count(), differs)
-            if not (chars[at] == " " == old_chars[at] and _same_when_blank(styles[at], old_styles[at]))
-        ]
+            restyled = (
+                column + at
+                for at in compress(count(), map(ne, styles, old_styles))
+                if chars[at] == old_chars[at]
+                and not (chars[at] == " " and _same_when_blank(styles[at], old_styles[at]))
+            )
+            changed = sorted([*changed, *restyled])
         for start, end in self._runs(row, changed):
             self._write(row, start, end)
 
@@ -135,8 +138,8 @@ class Painter:
         chars, styles = self._rows[row]
         self._codes.append(_move(self._cursor, row, start))
         unsent = ""  # text in the current style, collected so that neighbouring blanks are erased together
-        for cell_style, run in groupby(zip(chars[start:end], styles[start:end], strict=True), key=itemgetter(1)):
-            text = "".join([char for char, _ in run])
+        for cell_style, run in groupby(styles[start:end]):
+            text = "".join(chars[start : (start := start + len(list(run)))])
             if cell_style != self._style and not (text.isspace() and _same_when_blank(cell_style, self._style)):
                 self._codes += self._with_erasures(unsent), style_change_code(self._style, cell_style)
                 self._style, unsent = cell_style, ""

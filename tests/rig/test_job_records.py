@@ -66,7 +66,7 @@ def test_a_claim_is_listed_and_keeps_stress_tests_and_other_jobs_off_the_card():
     started("exec sleep 600", "--count", 1)
     (claim,) = devices("--no-opencl")[NVIDIA]["claims"]
     assert (claim["kind"], claim["job"], claim["user"]) == ("job", 1, SYSTEM.user_name())
-    assert re.search(r"held .*job 1 of ", gputui("list", "--no-opencl").stdout)
+    assert re.search(r"ok +\w+ job 1 ", gputui("list", "--no-opencl").stdout)
     assert "--force" in gputui("stress", "-g", 0, status=2).stderr
     gputui("stress", "-g", 1, "--detach")
     assert "a stress test" in gputui("run", "--count", 1, "--", "true", status=125).stderr

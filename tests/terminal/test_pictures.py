@@ -26,6 +26,10 @@ SCENES = {
 
 
 class Frozen(DemoFeed):
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.rig.elapsed_s = lambda: 12
+
     def run(self):
         rig = Rig(1.8e9)
         lead_in, earlier_values = rig.lead_in(12, 1), rig.earlier_values()
