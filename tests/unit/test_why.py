@@ -150,7 +150,7 @@ def test_a_load_with_little_real_work_gets_a_low_bar_even_in_a_narrow_table():
         subject = columns.RowData(one := running(name), limit=judge(signals_of(one, {})))
         return "".join(text for text, _ in table.row(subject, columns.layout([subject], 64, {})))
 
-    assert "100% ▃▃▃▃▃▃" in row(SPINNING) and "694/700W" in row(PRODUCTS) and "▃" not in row(PRODUCTS)
+    assert "100% ▃▃▃▃▃▃" in row(SPINNING) and "▇▇▇▇▇▇" in row(PRODUCTS) and "▃" not in row(PRODUCTS)
 
 
 def test_remarks():
