@@ -9,7 +9,7 @@ from support.terminal import Terminal
 
 program = sys.argv[1]
 with Terminal(program, "--theme", "light", COLORTERM="truecolor") as terminal:
-    terminal.wait_for(r"RTX 4090.*38°C.*✓")
+    terminal.wait_for(r"(?s)RTX 4090.*38°C.* cpu ")  # only OpenCL lists the CPU
     assert terminal.screen.buffer[0][0].bg == "fafafc"
     terminal.type("q")
     assert terminal.exit_status() == 0
