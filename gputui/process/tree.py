@@ -77,7 +77,11 @@ def ancestors(pid: int) -> list[psutil.Process]:
 
 
 def terminate(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
+    """Send SIGTERM to each process, parents before their children.
+
+    A parent that saw its child die first could exit or fail before its own signal handler had saved its work.
+    """
+    for process in sorted(processes, key=lambda process: len(ancestors(process.pid))):
         with suppress(OSError):
             if process.is_running():
                 SYSTEM.request_exit(process.pid)
