@@ -5,7 +5,6 @@ import sys
 import time
 from pathlib import Path
 
-from gputui.base.errors import GputuiError, cause_of
 from gputui.cli import output
 from gputui.store import storage
 from gputui.stress import control, runs
@@ -26,10 +25,7 @@ def report_path(text: str | None) -> Path | None:
 
 def write_report(path: Path, page: str, status: int) -> None:
     """Write the report. If that fails, the command still exits with `status`, which is the result of the test."""
-    try:
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise GputuiError(f"cannot write {path}: {cause_of(error)}", status) from None
+    storage.write_report(path, page, status)
     output.print_message(f"wrote {path}")
 
 

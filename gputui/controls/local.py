@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from gputui.base.errors import GputuiError, cause_of
 from gputui.base.records import replace
 from gputui.controls.base import CheckRequest, Controls, Preview, QuarantinePlan, ReservationRequest
 from gputui.controls.local_jobs import LocalJobs
@@ -18,8 +17,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.monitor import presence
 from gputui.monitor.local import Monitor
 from gputui.monitor.stored import Stored
-from gputui.store import paths
-from gputui.store.storage import ChangeWatch
+from gputui.store import paths, storage
 from gputui.system import SYSTEM
 
 if TYPE_CHECKING:
@@ -41,7 +39,7 @@ class LocalControls(Controls):
         self._monitor, self._settings = monitor, monitor.settings
         self.stress_duration_s = self._settings.stress_duration_s
         self.jobs = LocalJobs(self._settings)
-        self._stress_folder, self._watch = paths.state_dir() / "stress", ChangeWatch()
+        self._stress_folder, self._watch = paths.state_dir() / "stress", storage.ChangeWatch()
 
     def refresh(self) -> None:
         self._monitor.poke()
@@ -164,10 +162,7 @@ class LocalControls(Controls):
     def write_report(self, result: CheckResult, path: Path) -> None:
         from gputui.check import report
 
-        try:
-            path.write_text(report.page(result), encoding="utf-8")
-        except OSError as error:
-            raise GputuiError(f"cannot write {path}: {cause_of(error)}") from None
+        storage.write_report(path, report.page(result))
 
     def family(self, process: Process) -> list[Relative]:
         from gputui.sources import process_tree

@@ -116,6 +116,14 @@ def report_path(text: str) -> Path:
     return path
 
 
+def write_report(path: Path, page: str, status: int | None = None) -> None:
+    """Write a report. If that fails, raise an error that has `status` as its exit status."""
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise GputuiError(f"cannot write {path}: {cause_of(error)}", status) from None
+
+
 def names_in(folder: Path) -> list[str]:
     with reading(folder):
         return sorted(os.listdir(folder))
