@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from gputui.base.errors import GputuiError
 from gputui.controls.jobs import NO_JOBS, JobControls, JobList, JobQuery, Report
 from gputui.jobs import files
-from gputui.store import paths, shared, storage
+from gputui.store import paths, queue_entries, shared, storage
 from gputui.store.config import Settings
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class LocalJobs(JobControls):
     def listing(self, query: JobQuery) -> JobList:
         names = (name for name in storage.names_in(self._folder) if name.endswith(".sqlite"))
         databases = [(name, storage.changed_ns(self._folder / name)) for name in names]
-        waiters = [name for folder in shared.places("queue") for name in storage.names_in(folder)]
+        waiters = [name for folder in shared.places(queue_entries.ENTRIES) for name in storage.names_in(folder)]
         if not (databases or waiters or query.is_full):
             return NO_JOBS
         return self._reader.read(query, (databases, waiters), has_database=bool(databases))
@@ -65,7 +65,7 @@ class LocalJobs(JobControls):
         return [job.command for job in reversed(catalog.load(range(max(0, highest - RECALLED_COMMANDS), highest + 1)))]
 
     def open_log(self, job: Job) -> BinaryIO:
-        return open(files.log_folder(paths.state_dir()) / f"{job.id}.log", "rb")
+        return open(files.log_file(files.log_folder(paths.state_dir()), job.id), "rb")
 
     def stacks(self, job: Job) -> list[Stacks]:
         """Return the main thread's stack for each of the job's first few Python processes."""

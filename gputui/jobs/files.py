@@ -17,6 +17,10 @@ def log_folder(state_dir: Path) -> Path:
     return state_dir / "jobs"
 
 
+def log_file(folder: Path, job_id: int) -> Path:
+    return folder / f"{job_id}.log"
+
+
 def queue_folder() -> Path:
     return paths.state_dir() / "queue"
 

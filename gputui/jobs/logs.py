@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from gputui.base.text import terminal_line
 from gputui.jobs import files
+from gputui.jobs.log_window import REMARK_PREFIX
 from gputui.process import daemon
 from gputui.system import SYSTEM
 
@@ -40,7 +41,7 @@ def start_relay(log: int) -> tuple["subprocess.Popen[bytes]", int] | None:
 
 
 def remark(text: str) -> bytes:
-    return f"gputui: {text}\n".encode(errors="replace")
+    return f"{REMARK_PREFIX}{text}\n".encode(errors="replace")
 
 
 def append(path: Path, text: str) -> None:

@@ -39,7 +39,7 @@ class Store:
         return files.log_folder(self.path.parent.parent)
 
     def log(self, job_id: int) -> Path:
-        return self.log_folder / f"{job_id}.log"
+        return files.log_file(self.log_folder, job_id)
 
     def disk_problem(self) -> str | None:
         return files.disk_problem(self.path.parent) or files.disk_problem(self.log_folder)
