@@ -19,11 +19,10 @@ from gputui.controls.jobs import JobControls, JobList, JobQuery, Report, count_b
 from gputui.feeds.demo import cards
 from gputui.feeds.demo.cards import JOBS_BY_PID, QUEUE_CARDS, STUCK_PID, USER
 from gputui.feeds.demo.feed import DemoFeed
-from gputui.jobs import differences, state, tables
+from gputui.jobs import differences, state
 from gputui.jobs.queue_status import PAUSED, OtherUsersJobs, QueuePosition
 from gputui.jobs.reason import Reason
 from gputui.jobs.state import Attempt, Command, Job, Now, Progress, RunningPause, State, Submission
-from gputui.jobs.tables import Totals
 from gputui.launch.request import Request
 from gputui.model.codec import Verbatim
 from gputui.model.device import Claim
@@ -140,13 +139,11 @@ class DemoJobs(JobControls):
             job.id: QueuePosition(place, PAUSED if job.paused else "a free card", job.paused)
             for place, job in enumerate((job for job in jobs if job.is_queued), 1)
         }
-        totals = Totals(Counter(job.kind for job in jobs), sum(map(tables.card_s, jobs)), {})
+        counts = count_by_kind(Counter(job.kind for job in jobs), jobs)
         last_lines = {job.id: "".join(self._output(job, 1).splitlines()[-1:]) for job in jobs}
         others = [OtherUsersJobs("research", "waiting", 2, ((18, 19),), (), "2 free cards", len(positions) + 1)]
         shown = [job for job in jobs if matches(job, query)]
-        return JobList(
-            shown, positions, totals, count_by_kind(totals.counts, jobs), last_lines, others, "demo", query=query
-        )
+        return JobList(shown, positions, counts, last_lines, others, "demo", query=query)
 
     def _output(self, job: Job, line_count: int) -> str:
         if not job.attempts:

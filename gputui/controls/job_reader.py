@@ -73,7 +73,6 @@ class JobReader:
         return JobList(
             jobs,
             positions,
-            self._totals,
             count_by_kind(self._totals.counts, loaded.values()),
             others=[
                 one for one in others if not (one.ids and one.user == SYSTEM.user_label() and one.ids[0][0] in loaded)

@@ -14,7 +14,6 @@ from gputui.jobs.log_window import LogLine, LogWindow
 if TYPE_CHECKING:
     from gputui.jobs.queue_status import OtherUsersJobs, QueuePosition
     from gputui.jobs.state import Command, Job
-    from gputui.jobs.tables import Totals
     from gputui.launch.request import Request
     from gputui.model.inspection import Stacks
 
@@ -30,7 +29,6 @@ class JobQuery(NamedTuple):
 class JobList(NamedTuple):
     jobs: Sequence[Job] = ()  # in the order of `in_display_order`
     positions: Mapping[int, QueuePosition] = {}
-    totals: Totals | None = None  # of all jobs, since only some are listed
     counts: Mapping[str, int] = {}  # of all jobs, by kind; stalled and paused jobs count as kinds of their own
     last_lines: Mapping[int, str] = {}
     others: Sequence[OtherUsersJobs] = ()

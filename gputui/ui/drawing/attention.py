@@ -57,7 +57,7 @@ def _idle_holders(state: DashboardState) -> list[Call]:
 
 def _queue(state: DashboardState, width: int) -> list[Call]:
     listing = state.work.job_list
-    if not (listing.totals or listing.others or listing.errors):
+    if not (listing.counts or listing.others or listing.trouble):
         return []
     counts, styles = listing.counts, {"stalled": "critical bold", "failed": "critical"}
     parts = [
