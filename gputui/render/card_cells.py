@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 UNDERUSE_REASONS = ("narrow-kernels", "launches", "link", "copies", "peers")
 UNREMARKABLE_CAUSES = ("idle", "idle-holder", "unknown")  # the USER column already shows the first two
 TROUBLE_STYLES = ("critical", "warning")
-MIN_TEMPERATURE_C = 20
+WORKED_WITHIN_S = 60  # a card counts as working for this long after its last load
 
 
 class RowData(NamedTuple):
@@ -50,15 +50,27 @@ def state(data: RowData, _: int = 0) -> Line:
     return [card_text.state(data.device, has_failed_test=data.test == "failed")]
 
 
-def user(data: RowData, width: int) -> Line:
-    """Return who has the card, followed by their job, test or reservation and their idle time, if those fit whole."""
+def user_variants(data: RowData) -> list[Line]:
+    """Return the ways to say who has the card, longest first.
+
+    The longer ones add the user's job, test or reservation, and their idle time.
+    """
     line, claim = card_text.use(data.device), card_text.claim_label(data.device)
     if data.test and not claim:  # the test is newer than the snapshot
-        return [("testing", "accent bold")]
+        return [[("testing", "accent bold")]]
     if not (claim or line[1:]):
-        return line
+        return [line]
     with_claim = [*line[:1], *optional(line and claim, f" {claim}", "accent")]
-    return next((one for one in ([*with_claim, *line[1:]], with_claim) if line_width(one) <= width), line[:1])
+    return [[*with_claim, *line[1:]], with_claim, line[:1]]
+
+
+def longest_fitting(variants: list[Line], width: int) -> Line:
+    """Return the first of the variants that fits whole, or else the last."""
+    return next((one for one in variants[:-1] if line_width(one) <= width), variants[-1])
+
+
+def user(data: RowData, width: int) -> Line:
+    return longest_fitting(user_variants(data), width)
 
 
 def temperature(data: RowData, width: int) -> Line:
@@ -78,8 +90,8 @@ def sensor(sensor_name: str) -> Cell:
 
 def temperature_bar(data: RowData, width: int) -> Line:
     reading_c, limit_c = data.device.main_temperature
-    above_c = None if reading_c is None else reading_c - MIN_TEMPERATURE_C
-    share = card_text.share(above_c, (limit_c or card_text.USUAL_LIMIT_C) - MIN_TEMPERATURE_C)
+    above_c = None if reading_c is None else reading_c - card_text.MIN_TEMPERATURE_C
+    share = card_text.share(above_c, (limit_c or card_text.USUAL_LIMIT_C) - card_text.MIN_TEMPERATURE_C)
     bar, heat = meters.bar(share, width, "temperature"), card_text.heat_style(data.device)
     return [(text, heat if heat and style != "faint" else style) for text, style in bar]
 
@@ -107,7 +119,7 @@ def work(data: RowData, width: int) -> Line:
 
 
 def load_graph(data: RowData, width: int) -> Line:
-    if not (data.series and data.series.has_worked(60)):
+    if not (data.series and data.series.has_worked(WORKED_WITHIN_S)):
         return []
     return meters.spark(data.series.window("load", 0).values, width, 100, shade("load", 0.5))
 

@@ -16,6 +16,7 @@ from gputui.model.selector import GROUPS
 from gputui.render.lines import DASH, Span, clipped, clipped_at_word, optional, width_of
 
 HOT_MARGIN_C = 5
+MIN_TEMPERATURE_C = 20  # where the scales of meters and graphs start
 USUAL_LIMIT_C = 95
 FILLERS = ("Graphics", "Series", "GPU", "Processor", "Family", "OEM", "/")
 MAX_STATE_WIDTH, MAX_USER_WIDTH = 12, 10

@@ -17,7 +17,6 @@ SHORT_BAR, SPARK = 6, 10
 MIN_NAME_WIDTH, USUAL_NAME_WIDTH, MAX_NAME_WIDTH = 8, 12, 30
 MAX_LABEL_WIDTH, MAX_USER_WIDTH = 16, 32
 USUAL_NOTES_WIDTH, MAX_NOTES_WIDTH, CAUSE_WIDTH = 18, 34, 15
-WORKED_WITHIN_S = 60
 # A column in USUAL_ACTIVITIES is shown if half of the cards report it. Other activity columns are shown on request.
 ACTIVITIES = {"work": attrgetter("activity.compute_percent")}
 ACTIVITIES |= {name: attrgetter(name) for name, spec in SPECS.items() if spec.column and "." in name}
@@ -103,7 +102,7 @@ def _notes_widths(rows: Sequence[RowData]) -> dict[str, int]:
         (trouble, use, minor), width = cells.remarks(data), -2
         # Every card that works gets room for any cause, so that the columns do not shift whenever the cause changes.
         cause = optional(
-            cells.cause(data) or (data.series and data.series.has_worked(WORKED_WITHIN_S)), " " * CAUSE_WIDTH
+            cells.cause(data) or (data.series and data.series.has_worked(cells.WORKED_WITHIN_S)), " " * CAUSE_WIDTH
         )
         for step, notes in zip(NOTES_STEPS, (trouble, use, cause, minor), strict=True):
             width += sum(2 + width_of(text) for text, _ in notes)
@@ -113,9 +112,16 @@ def _notes_widths(rows: Sequence[RowData]) -> dict[str, int]:
     return widths
 
 
-def _width_with_claim(data: RowData) -> int:
-    claim = card_text.claim_label(data.device)
-    return line_width(cells.user(data, 0)) + 1 + len(claim) if claim else 0
+def _user_widths(rows: Sequence[RowData]) -> dict[str, int]:
+    """Return the width that USER wants for the name alone, for the name with a claim, and for all that it can say."""
+    shortest = with_claim = longest = 0
+    for data in rows:
+        variants, claim = cells.user_variants(data), card_text.claim_label(data.device)
+        name_width = line_width(variants[-1])
+        shortest = max(shortest, name_width)
+        with_claim = max(with_claim, name_width + 1 + len(claim) if claim else 0)
+        longest = max(longest, line_width(cells.longest_fitting(variants, MAX_USER_WIDTH)))
+    return {"user": shortest and max(4, shortest), "user+": with_claim, "user++": longest}
 
 
 def layout(rows: Sequence[RowData], width: int | None, choices: Mapping[str, bool]) -> list[Column]:
@@ -132,14 +138,11 @@ def layout(rows: Sequence[RowData], width: int | None, choices: Mapping[str, boo
         "index": len(str(max((device.index for device in devices), default=0))),
         "label": min(MAX_LABEL_WIDTH, max((max(5, width_of(d.label)) for d in devices if d.label), default=0)),
         "address": max((width_of(device.id) for device in devices), default=0),
-        "user": max((line_width(cells.user(data, 0)) for data in rows), default=0),
-        "user+": max((_width_with_claim(data) for data in rows), default=0),
-        "user++": max((line_width(cells.user(data, MAX_USER_WIDTH)) for data in rows), default=0),
+        **_user_widths(rows),
         "state": max([6, *(line_width(cells.state(data)) for data in rows)]),
         "name+": min(USUAL_NAME_WIDTH, name_width),
         "name++": name_width,
     }
-    widths["user"] = widths["user"] and max(4, widths["user"])
     widths["address"] = widths["address"] and max(7, widths["address"])
     if "fan" not in choices and all(device.fan_percent is device.fan_rpm is None for device in devices):
         widths["fan"] = 0  # server cards have no fans

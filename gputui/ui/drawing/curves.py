@@ -13,7 +13,6 @@ from gputui.render.chart import Curve
 from gputui.render.lines import DASH
 
 STYLES = ("good", "accent", "memory", "load")
-MIN_TEMPERATURE_C = 20
 LOAD_WORK_GAP_PERCENT = 25  # the load graph also shows work once load exceeds work by this much
 
 
@@ -55,7 +54,7 @@ def short_size(size_bytes: float) -> str:
 
 def temperature_curve(window: Window, limit_c: float | None) -> Curve:
     high_c = 20 * ceil(max((limit_c or 90) + 1, rounded_peak(window, 1)) / 20)
-    return Curve(window, MIN_TEMPERATURE_C, high_c, "temperature", "{:.0f}°C".format)
+    return Curve(window, card_text.MIN_TEMPERATURE_C, high_c, "temperature", "{:.0f}°C".format)
 
 
 def power_curve(window: Window, limit_w: float | None) -> Curve:
