@@ -27,29 +27,39 @@ def line_width(line: Line) -> int:
     return width_of("".join([text for text, _ in line]))
 
 
+def _start_of(text: str, width: int) -> str:
+    """Return as much of the text as fits in `width` cells."""
+    text = text[: max(0, width)]
+    while text and width_of(text) > width:
+        text = text[:-1]
+    return text
+
+
 def clipped(text: str, width: int) -> str:
     if width_of(text) <= width:
         return text
-    text = text[: max(0, width - 1)]
-    while text and width_of(text) >= width:
-        text = text[:-1]
-    return f"{text}…" if width > 0 else text
+    return f"{_start_of(text, width - 1)}…" if width > 0 else ""
+
+
+def _words_and_ellipsis(text: str, width: int) -> str:
+    kept = _start_of(text, width - 1)
+    words = kept if kept == text or text[len(kept)] == " " else kept.rpartition(" ")[0]
+    return f"{words.rstrip(' ,:;·') if words.strip() else kept}…" if width > 0 else ""
 
 
 def clipped_at_word(text: str, width: int) -> str:
     """Return the text cut off after its last whole word that fits. A first word that is too long is cut anywhere."""
-    if width_of(text) <= width:
-        return text
-    kept = clipped(text, width).removesuffix("…")
-    words = kept if text[len(kept)] == " " else kept.rpartition(" ")[0]
-    return f"{words.rstrip(' ,:;·')}…" if words.strip() else clipped(text, width)
+    return text if width_of(text) <= width else _words_and_ellipsis(text, width)
 
 
 def whole_words(line: Line, width: int) -> Line:
     """Return a line of prose that is at most `width` cells wide, cut off after a word."""
-    if line_width(line) <= width:
-        return line
-    text, kept = clipped_at_word("".join([text for text, _ in line]), width), Line()
+    return line if line_width(line) <= width else with_ellipsis(line, width)
+
+
+def with_ellipsis(line: Line, width: int) -> Line:
+    """Return a line of prose that ends in an ellipsis, without the words for which `width` then has no room."""
+    text, kept = _words_and_ellipsis("".join([text for text, _ in line]), width), Line()
     for own, style in line:
         if len(own) >= len(text) - 1:
             return [*kept, (text, style)]
@@ -150,16 +160,19 @@ def flowed(sections: Sequence[list[Line]], width: int) -> list[Line]:
     return side_by_side(columns, widths)
 
 
+def padded_cell(title: str, text: str, width: int) -> str:
+    """Return a table cell's text, padded to `width` and followed by a gap. A `title` with `>` first right-aligns it."""
+    room = " " * (width - width_of(text))
+    return f"{room}{text}  " if title.startswith(">") else f"{text}{room}  "
+
+
 def aligned(header: Sequence[str], rows: Sequence[Sequence[Span]]) -> list[Line]:
     """Return a table whose columns are as wide as their cells. A title that starts with `>` is right-aligned."""
     table = [[(title.lstrip(">"), "muted") for title in header], *rows]
     widths = [max(width_of(row[at][0]) for row in table) for at in range(len(header))]
 
     def cell(at: int, text: str, style: str) -> Span:
-        room = " " * (widths[at] - width_of(text))
-        if at == len(header) - 1:
-            return text, style
-        return f"{room}{text}  " if header[at].startswith(">") else f"{text}{room}  ", style
+        return text if at == len(header) - 1 else padded_cell(header[at], text, widths[at]), style
 
     return [[cell(at, *span) for at, span in enumerate(row)] for row in table]
 

@@ -5,7 +5,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.render import card_text, columns, table
 from gputui.render.card_cells import RowData
 from gputui.render.columns import Column
-from gputui.render.lines import Line, fitted, highlighted, joined, optional, visible_slice, whole_words, wrapped
+from gputui.render.lines import Line, fitted, highlighted, joined, optional, visible_slice, with_ellipsis, wrapped
 from gputui.ui.drawing import attention
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
@@ -36,7 +36,7 @@ def _notice(text: str, width: int, max_lines: int) -> list[Line]:
     """Wrap a warning to `width`, and cut it off with an ellipsis after `max_lines`."""
     lines = wrapped(text, width, "warning", ("! ", "warning bold"))
     if len(lines) > max_lines:
-        lines[max_lines - 1] = whole_words([*lines[max_lines - 1], (" " + "…" * width, "warning")], width)
+        lines[max_lines - 1] = with_ellipsis(lines[max_lines - 1], width)
     return lines[:max_lines]
 
 
@@ -118,10 +118,8 @@ def wanted_height(state: DashboardState, width: int, max_height: int) -> int:
 
 def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = True) -> Drawn:
     rows, view, cursor = state.cards, state.view, state.card_cursor
-    calls = attention.lines(state, width)
-    notices = [*_notices(state, width), *(line for line, _ in calls)][
-        : max(0, height - min(len(rows) + bool(rows), height - 1))
-    ]
+    warnings, calls = _notices(state, width), attention.lines(state, width)
+    notices = [*warnings, *(line for line, _ in calls)][: max(0, height - min(len(rows) + bool(rows), height - 1))]
     facts = ["GPUs", view.filter and f"filter: {view.filter}", view.selected and f"{len(view.selected)} selected"]
     versions = card_text.driver_versions(state.fleet.local_devices) if len(state.fleet.snapshots) == 1 else []
     title = " · ".join(str(fact) for fact in facts if fact)
@@ -155,7 +153,7 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
         ):
             lines += [[(" " * MARK_COLUMNS, ""), *part] for part in table.partition_rows(row.device, layout)]
         positions += [at] * (len(lines) - 1 - len(positions))
-    first_call = len(lines) + len(_notices(state, width))
+    first_call = len(lines) + len(warnings)
     return Drawn(
         lines + notices,
         title,

@@ -18,6 +18,7 @@ from gputui.render.lines import (
     heading,
     highlighted,
     line_width,
+    padded_cell,
     visible_slice,
     whole_words,
     width_of,
@@ -86,11 +87,6 @@ def _cells(state: DashboardState, job: Job) -> dict[str, Span]:
     }
 
 
-def _padded(title: str, text: str, width: int) -> str:
-    room = " " * (width - width_of(text))
-    return f"{room}{text}  " if title.startswith(">") else f"{text}{room}  "
-
-
 def _rows(state: DashboardState, jobs: Sequence[Job], width: int) -> list[Line]:
     """Return the header and a line for each job."""
     rows = [_cells(state, job) for job in jobs]
@@ -106,11 +102,11 @@ def _rows(state: DashboardState, jobs: Sequence[Job], width: int) -> list[Line]:
     commands = _short_commands(tuple(job.command for job in jobs), most)
     widths["COMMAND"] = min(most, max(len("COMMAND"), *map(width_of, commands)))
     lines = [
-        [*((_padded(title, title.lstrip(">"), own), "muted") for title, own in widths.items()), ("LATEST", "muted")]
+        [*((padded_cell(title, title.lstrip(">"), own), "muted") for title, own in widths.items()), ("LATEST", "muted")]
     ]
     for job, row, command, (text, style) in zip(jobs, rows, commands, latest, strict=True):
         row["COMMAND"] = clipped_at_word(command, widths["COMMAND"]), "muted" if job.kind in ("done", "stopped") else ""
-        line = [(_padded(title, row[title][0], own), row[title][1]) for title, own in widths.items()]
+        line = [(padded_cell(title, row[title][0], own), row[title][1]) for title, own in widths.items()]
         lines.append([*line, (job_table.shorten_remark(text, width - line_width(line)), style)])
     return lines
 
