@@ -10,9 +10,9 @@ from gputui.jobs.state import Attempt, Job, State
 from gputui.launch.request import SWITCHES, Request
 from gputui.model.inspection import Stacks
 from gputui.render import job_table
+from gputui.render.frames import frame_span
 from gputui.render.job_table import Indices
 from gputui.render.lines import DASH, Line, Span, aligned, heading
-from gputui.why.frames import module_of
 from gputui.why.report import summary_lines
 
 
@@ -88,16 +88,13 @@ def latest_stall(job: Job) -> list[Line]:
 
 
 def stack_lines(all_stacks: Sequence[Stacks]) -> list[Line]:
-    """Return the stack of each thread. The user's own code stands out."""
+    """Return the stack of each thread."""
     lines: list[Line] = []
     for stacks in all_stacks:
         for thread in stacks.threads:
             which = "main thread" if thread is stacks.threads[0] else f"thread {thread.id}"
             lines.append([(f"PID {stacks.pid}, {which}, most recent call last:", "muted")])
-            lines += [
-                [(f"  {frame.file}:{frame.line} in {frame.function}", "bold" if module_of(frame) is None else "muted")]
-                for frame in thread.frames
-            ]
+            lines += [[(f"  {text}", style)] for text, style in map(frame_span, thread.frames)]
     return lines
 
 

@@ -7,6 +7,7 @@ from gputui.model.inspection import Stacks
 from gputui.monitor.time_series import TimeSeries
 from gputui.render import card_text, process_text
 from gputui.render.chart import Chart, Curve
+from gputui.render.frames import frame_span
 from gputui.render.lines import Line, aligned, heading, joined, line_width, optional, wrapped
 from gputui.ui.drawing import curves, graphs, processes
 from gputui.ui.drawing.curves import NamedCurve
@@ -14,7 +15,6 @@ from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.drawing.graphs import Tile
 from gputui.ui.rows import ProcessKey, ProcessRow, process_rows
 from gputui.ui.state import DashboardState
-from gputui.why.frames import module_of
 
 MAX_FRAMES = 60
 
@@ -44,7 +44,7 @@ def draw(state: DashboardState, width: int) -> Drawn:
 
 
 def _stack(stacks: Stacks | None, width: int) -> list[Line]:
-    """Return where the process's main thread is now. The user's own code stands out."""
+    """Return where the process's main thread is now."""
     if stacks is None or stacks.error == "not-python":
         return []
     lines = [[*heading("Stack"), ("  most recent call last", "muted")]]
@@ -55,9 +55,8 @@ def _stack(stacks: Stacks | None, width: int) -> list[Line]:
             *wrapped(denied if stacks.error == "denied" else "It cannot be read now.", width, "muted"),
             [],
         ]
-    for frame in stacks.main[-MAX_FRAMES:]:
-        style = "bold" if module_of(frame) is None else "muted"
-        lines += wrapped(f"{frame.file}:{frame.line} in {frame.function}", width, style, ("  ", ""))
+    for text, style in map(frame_span, stacks.main[-MAX_FRAMES:]):
+        lines += wrapped(text, width, style, ("  ", ""))
     return [*lines, []]
 
 
