@@ -139,7 +139,6 @@ class Jobs(JobPage):
 class OneJob(JobPage):
     NAME = "job"
     AUTO_FOCUS = "LogPanel"
-    _is_reading_stacks = False
 
     def on_mount(self) -> None:
         self.set_interval(STACKS_REFRESH_S, self._refresh_stacks)
@@ -148,18 +147,14 @@ class OneJob(JobPage):
         self._refresh_stacks()
 
     def _refresh_stacks(self) -> None:
-        app, job = self.app, self.app.state.current_job
+        job = self.app.state.current_job
+        if job and job.kind == "running" and not job.is_stalled:
+            self.read_in_background(partial(self._read_stacks, job))
 
-        async def read(job: Job) -> None:
-            try:
-                stacks = await app.background.in_thread(partial(app.controls(to_act=False).jobs.stacks, job))
-                app.work = app.work._replace(job_stacks={job.id: stacks} if self.is_current else {})
-            finally:
-                self._is_reading_stacks = False
-
-        if self.is_current and job and job.kind == "running" and not (job.is_stalled or self._is_reading_stacks):
-            self._is_reading_stacks = True
-            app.background.spawn(read(job))
+    async def _read_stacks(self, job: Job) -> None:
+        app = self.app
+        stacks = await app.background.in_thread(partial(app.controls(to_act=False).jobs.stacks, job))
+        app.work = app.work._replace(job_stacks={job.id: stacks} if self.is_current else {})
 
     def on_screen_suspend(self) -> None:
         self.app.work = self.app.work._replace(job_stacks={})

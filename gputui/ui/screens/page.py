@@ -1,5 +1,7 @@
 """The base class of all pages, with the title bar, the key bar and the keys that work everywhere."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
 from textual import events
@@ -32,6 +34,7 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
         super().__init__(name=self.NAME)
         self._heights: dict[Widget, int] = {}
         self._arranged_size: Size | None = None
+        self._background_read: asyncio.Task[None] | None = None
 
     def compose(self) -> ComposeResult:
         yield TitleBar()
@@ -73,6 +76,14 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
                 if height != self._heights.get(panel):
                     panel.display, panel.styles.height = height > 0, max(1, height)
             self._heights = heights
+
+    def read_in_background(self, read: Callable[[], Awaitable[None]]) -> None:
+        """Start `read`, unless the page is hidden or its last read has not finished.
+
+        Only one read runs at a time, because reading a process that is stuck in a driver can block.
+        """
+        if self.is_current and (self._background_read is None or self._background_read.done()):
+            self._background_read = self.app.background.spawn(read())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in REQUIRED_MODES or REQUIRED_MODES[action] in self.app.state.modes

@@ -6,6 +6,7 @@ from functools import partial
 from textual.app import ComposeResult
 from textual.widget import Widget
 
+from gputui.controls.base import Controls
 from gputui.ui.actions.menu import Subject
 from gputui.ui.arrangements import PROCESSES, Arrangement
 from gputui.ui.drawing import process, processes
@@ -64,7 +65,6 @@ class Processes(Page):
 
 class OneProcess(Page):
     NAME = "process"
-    _is_reading_tree = False
 
     def panels(self) -> ComposeResult:
         yield Sheet(process.draw)
@@ -88,28 +88,17 @@ class OneProcess(Page):
         self._refresh_tree()
 
     def _refresh_tree(self) -> None:
-        """Read the process tree and the stack in the background.
+        controls, rows = self.app.setup.controls, _opened_process_rows(self.app.state)
+        if controls and rows and rows[0].host == 0:
+            self.read_in_background(partial(self._read_tree_and_stack, controls, rows[0]))
 
-        Only one read runs at a time, because reading a process that is stuck in a driver can block.
-        """
-        app, controls, rows = self.app, self.app.setup.controls, _opened_process_rows(self.app.state)
-
-        async def read_tree() -> None:
-            assert controls
-            try:
-                family = await app.background.in_thread(partial(controls.family, rows[0].process))
-                app.work = app.work._replace(family=family)
-                if not (
-                    rows[0].process.outside or (app.work.stacks and app.work.stacks.error in ("denied", "not-python"))
-                ):
-                    stacks = await app.background.in_thread(partial(controls.stacks, rows[0].process))
-                    app.work = app.work._replace(stacks=stacks if app.view.process == rows[0].key else None)
-            finally:
-                self._is_reading_tree = False
-
-        if self.is_current and controls and rows and rows[0].host == 0 and not self._is_reading_tree:
-            self._is_reading_tree = True
-            app.background.spawn(read_tree())
+    async def _read_tree_and_stack(self, controls: Controls, row: ProcessRow) -> None:
+        app = self.app
+        family = await app.background.in_thread(partial(controls.family, row.process))
+        app.work = app.work._replace(family=family)
+        if not (row.process.outside or (app.work.stacks and app.work.stacks.error in ("denied", "not-python"))):
+            stacks = await app.background.in_thread(partial(controls.stacks, row.process))
+            app.work = app.work._replace(stacks=stacks if app.view.process == row.key else None)
 
     def action_open(self) -> None:
         self.action_back()
