@@ -33,9 +33,10 @@ def process(app: BaseApp) -> ProcessRow | None:
 
 def cards(app: BaseApp) -> list[Device]:
     """Return the selected cards, or else the card under the cursor. Raise GputuiError for none or a remote card."""
-    if any(row.host for row in rows(app)):
+    chosen = rows(app)
+    if any(row.host for row in chosen):
         raise GputuiError(REMOTE_IS_READ_ONLY)
-    if not (found := [row.device for row in rows(app) if row.device]):
+    if not (found := [row.device for row in chosen if row.device]):
         raise GputuiError("There is no card under the cursor.")
     return found
 
