@@ -12,10 +12,15 @@ class Key(NamedTuple):
     mode: str | None = None  # the key is offered only while `DashboardState.modes` contains this
     owner: str = "page"  # what binds the key: "app", every "page", every "list", a job's "log", or a page by its name
     names: tuple[str, ...] = ()  # the names in the command palette of an action that has two keys
+    is_everywhere: bool = False  # pages other than the owner offer the action too, without a key
 
-    def applies(self, modes: Collection[str], page: str) -> bool:
-        owners = ("app", "page", "list", page, *(("jobs", "log") if page == "job" else ()))
-        return (self.mode is None or self.mode in modes) and self.owner in owners
+    def as_offered(self, modes: Collection[str], page: str) -> "Key | None":
+        """Return the action as the page offers it, or None if the page does not."""
+        if self.mode is not None and self.mode not in modes:
+            return None
+        if self.owner in ("app", "page", "list", page, *(("jobs", "log") if page == "job" else ())):
+            return self
+        return self._replace(keys=(), label="", owner="page") if self.is_everywhere else None
 
     @property
     def actions(self) -> dict[str, str]:
@@ -66,8 +71,7 @@ GROUPS = {
         Key((), "pause_process", "Pause or resume a process", mode="act"),
     ],
     "Jobs, on their page": [
-        Key((), "queue", "Queue a command or a batch file (a sweep)", mode="act"),
-        Key(("x",), "queue", "Queue a command or a batch file (a sweep)", "queue", "act", "jobs"),
+        Key(("x",), "queue", "Queue a command or a batch file (a sweep)", "queue", "act", "jobs", is_everywhere=True),
         Key(("enter", "w"), "open", "Details, with why the job failed or where it is", "details", "here", "jobs"),
         Key(("f",), "put_first", "Move to the front of the queue", "front", "act", "jobs"),
         Key(("P",), "pause_jobs", "Pause or resume", "pause", "act", "jobs"),
@@ -140,7 +144,7 @@ def display_name(key: str) -> str:
 
 def offered(modes: Collection[str], page: str) -> list[Key]:
     """Return the actions that a page offers, without any whose key or action the page has taken over."""
-    found = [key for key in KEYS if key.applies(modes, page)]
+    found = list(filter(None, (key.as_offered(modes, page) for key in KEYS)))
     own = [key for key in found if key.owner not in ("app", "page", "list")]
     taken = {one for key in own for one in (key.action, *key.keys)}
     return [key for key in found if key in own or taken.isdisjoint((key.action, *key.keys[:1]))]

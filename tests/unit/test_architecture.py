@@ -32,7 +32,8 @@ def test_only_the_back_ends_know_which_system_this_is():
 def test_every_key_has_its_action(key):
     owners = {"app": [Dashboard], "page": [Overview], "overview": [Overview], "list": [Table, Sheet, LogPanel]}
     owners["log"] = [Jobs, OneJob]
-    for owner in owners.get(key.owner) or [type(screens.BY_NAME[key.owner]())]:
+    own = owners.get(key.owner) or [type(screens.BY_NAME[key.owner]())]
+    for owner in own + (owners["page"] if key.is_everywhere else []):
         assert callable(getattr(owner, f"action_{key.action.partition('(')[0]}"))
 
 

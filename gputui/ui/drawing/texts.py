@@ -23,7 +23,7 @@ LEGEND = (
 def help(state: DashboardState, width: int) -> Drawn:
     sections: list[list[Line]] = []
     for title, group in keys.GROUPS.items():
-        if usable := [key for key in group if key.mode in (None, *state.modes) and (key.keys or key.action != "queue")]:
+        if usable := [key for key in group if key.mode in (None, *state.modes)]:
             sections.append(lines := [heading(title)])
             for key in usable:
                 names = " ".join(map(keys.display_name, key.keys)) or "in the menu"
