@@ -74,13 +74,22 @@ class _Pauser:
         except futures.TimeoutError:
             raise RefusedError(self._target, f"PID {pid} is stuck in the kernel") from None
 
-    def _memory_obstacle(self, uses: tuple[CardUse, ...]) -> str | None:
-        """Return why the memory must stay on the cards, or None if the driver may be asked to move it."""
-        return freeing.obstacle(uses, self._cards, self._traits(uses[0].pid))
+    def _prepare_checkpoint(self, pid: int) -> str | None:
+        """Get the locked process ready for its checkpoint and return None, or return why its memory must not move.
 
-    def _hold_threads(self, pid: int) -> str | None:
+        Only now has the process stopped allocating, so its memory and its traits are read again.
+        """
+        if not (uses := self._read_uses()):
+            return freeing.UNLISTED
+        traits = self._traits(pid)
+        if obstacle := freeing.obstacle(uses, self._cards, traits):
+            return obstacle
+        self._require_ram(uses)
+        self._save(self._record._replace(uses=uses))
+        return self._hold_threads(uses_jax=traits.uses_jax)
+
+    def _hold_threads(self, *, uses_jax: bool) -> str | None:
         """Have the process's threads held still and return None, or return why its memory must not move."""
-        uses_jax = self._traits(pid).uses_jax
         try:
             self._record = holding.hold(self._record._replace(is_forced=self._record.is_forced and not uses_jax))
         except CannotHoldError:
@@ -126,12 +135,7 @@ class _Pauser:
             self._save(self._record._replace(checkpointed=ProcessId.of(pid), driver_thread=thread))
             try:
                 calls.lock()
-                # Only now has the process stopped allocating, so that the room for its restore is known.
-                uses = self._read_uses()
-                if not (obstacle := self._memory_obstacle(uses) if uses else freeing.UNLISTED):
-                    self._require_ram(uses)
-                    self._save(self._record._replace(uses=uses))
-                if not (obstacle := obstacle or self._hold_threads(pid)):
+                if not (obstacle := self._prepare_checkpoint(pid)):
                     calls.checkpoint(self._record.moved_bytes)
                     return None
             except CallError as error:
@@ -149,8 +153,10 @@ class _Pauser:
 
     def run(self) -> Pause:
         try:
-            uses = self._record.uses
-            obstacle = (self._memory_obstacle(uses) or self._move_to_ram(uses[0].pid)) if uses else None
+            obstacle = None
+            if uses := self._record.uses:
+                pid = uses[0].pid
+                obstacle = freeing.obstacle(uses, self._cards, self._traits(pid)) or self._move_to_ram(pid)
             if not self._record.checkpointed:
                 self._stop()
         except GputuiError as error:
