@@ -105,6 +105,11 @@ class Device(Readings):
         return self.has("quarantined", "quarantine-undone", "quarantine-pending", "quarantine-late", "quarantine-off")
 
     @property
+    def all_processes(self) -> tuple[Process, ...]:
+        """Return the processes on the card, and the paused ones that have left it."""
+        return self.processes + self.paused_processes
+
+    @property
     def reservation(self) -> Claim | None:
         return next((claim for claim in self.claims if claim.kind == "reservation"), None)
 

@@ -98,7 +98,7 @@ class History:
         for device in snapshot.devices:
             values = [read(device) if device.state == "ok" else None for read in CARD_SERIES.values()]
             yield (device.id, None), CARD_SERIES, values
-        listed = [(device, process) for device in snapshot.devices for process in device.processes]
+        listed = [(device, process) for device in snapshot.devices for process in device.all_processes]
         for device, process in nlargest(MAX_PROCESSES, listed, key=self._priority):
             values = [read(process) if device.state == "ok" else None for read in PROCESS_SERIES.values()]
             yield (device.id, process.pid), PROCESS_SERIES, values

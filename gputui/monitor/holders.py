@@ -28,7 +28,7 @@ def hidden_holders(cards: Sequence[Device]) -> dict[str, list[Process]]:
 
     stats, listed = (
         SYSTEM.process_stats(),
-        {process.pid for card in cards for process in (*card.processes, *card.paused_processes)},
+        {process.pid for card in cards for process in card.all_processes},
     )
     explained = {member for pid in listed for member in stats.family(pid, MAX_HOLDERS)}
     pids: dict[str, list[int]] = {}

@@ -113,10 +113,6 @@ def _card_text(device: Device, host: str | None) -> str:
     return _search_text([device.name, device.id, device.label, device.vendor, *states, host, *holders])
 
 
-def processes_of(device: Device) -> Sequence[Process]:
-    return device.processes + device.paused_processes
-
-
 def _matching_processes(device: Device, host: str | None, filter_text: str) -> Sequence[Process] | None:
     """Return the card's processes that match the filter, or None if the card should be hidden.
 
@@ -125,7 +121,7 @@ def _matching_processes(device: Device, host: str | None, filter_text: str) -> S
     searchable, uuid = _card_text(device, host), _search_text([device.uuid])
     missing = [word for word in filter_text.casefold().split() if word not in searchable]
     if not (missing := [word for word in missing if len(word) < MIN_UUID_MATCH_LENGTH or word not in uuid]):
-        return processes_of(device)
+        return device.all_processes
 
     def matches(process: Process) -> bool:
         text = _search_text(
@@ -140,7 +136,7 @@ def _matching_processes(device: Device, host: str | None, filter_text: str) -> S
         )
         return all(word in text for word in missing)
 
-    return list(filter(matches, processes_of(device))) or None
+    return list(filter(matches, device.all_processes)) or None
 
 
 def cards(
@@ -171,11 +167,11 @@ def processes(card_rows: Sequence[CardRow], filter_text: str, order: SortOrder) 
     """Return the filtered and sorted rows for the processes on the given cards."""
     is_grouped, rows = any(row.device is None for row in card_rows), []
     for host, snapshot, device in card_rows:
-        if device and processes_of(device):
+        if device and device.all_processes:
             matching = (
                 _matching_processes(device, snapshot.host if is_grouped else None, filter_text)
                 if filter_text
-                else processes_of(device)
+                else device.all_processes
             )
             rows += [
                 ProcessRow(host, snapshot, device, process)
@@ -189,7 +185,7 @@ def process_rows(snapshots: Sequence[Snapshot | None], key: ProcessKey | None) -
     """Return a row for each card that the process uses, starting with the card in `key`. The filter is ignored."""
     if not isinstance(key, tuple) or (snapshot := snapshots[key[0]]) is None:
         return []
-    found = [ProcessRow(key[0], snapshot, d, p) for d in snapshot.devices for p in processes_of(d) if p.pid == key[2]]
+    found = [ProcessRow(key[0], snapshot, d, p) for d in snapshot.devices for p in d.all_processes if p.pid == key[2]]
     return sorted(found, key=lambda row: row.key != key)
 
 

@@ -131,7 +131,7 @@ def refine(explanation: Explanation, evidence: CardEvidence, sudo_why: str) -> E
 
 def with_pauses(explanation: Explanation, card: Device, pids: Collection[int] | None) -> Explanation:
     """Return the explanation with notes on the card's paused processes, and on a pause that would free its memory."""
-    paused = [one for one in (*card.processes, *card.paused_processes) if one.paused_since]
+    paused = [one for one in card.all_processes if one.paused_since]
     notes = [
         Note(f"{one.title} is paused, and has lost its GPU state in a failed restore.")
         if one.restore_failed

@@ -2,7 +2,7 @@
 
 import tracemalloc
 from itertools import pairwise
-from math import isnan, nan
+from math import ceil, isnan, nan
 
 import pytest
 from support import card, snapshot
@@ -137,7 +137,7 @@ def test_a_new_graph_of_an_idle_card_never_loses_points(first_second):
 @pytest.mark.parametrize("first_second", range(100, 108))
 @pytest.mark.parametrize("before", ["the driver's loads alone", "a long gap"])
 def test_a_graph_shows_its_first_readings_at_once_whatever_went_before(first_second, before):
-    history, ends = History(1), []
+    history, windows = History(1), []
     if before == "a long gap":
         history.add(snapshot(card(utilization_percent=0, power_w=50), at_s=0))
     for second in range(first_second, first_second + 20):
@@ -147,8 +147,13 @@ def test_a_graph_shows_its_first_readings_at_once_whatever_went_before(first_sec
             history.backfill({(ID, None): from_samples({"load": samples})})
         window = graphs.card_graph(STATE, "power", card(), history.time_series(ID), 60, named=True)(60).curves[0].window
         assert window.values[-1] == 78
-        ends.append(window.end)
-    assert ends == sorted(ends) and len(set(ends)) < 20
+        windows.append(window)
+    # After its first values, an idle graph stands still for all but one of every IDLE_PACE readings, or for as many
+    # as a short graph may lag behind.
+    ends, length = [window.end for window in windows], len(windows[graphs.FIRST_VALUES - 1].values)
+    scrolls_per_period = max(1, graphs.IDLE_PACE - length // graphs.MIN_VALUES_PER_DEFERRED)
+    periods = ceil((len(ends) - graphs.FIRST_VALUES) / graphs.IDLE_PACE)
+    assert ends == sorted(ends) and len(set(ends)) <= graphs.FIRST_VALUES + periods * scrolls_per_period
 
 
 @pytest.mark.parametrize("working_s", range(8, 16))
@@ -163,6 +168,16 @@ def test_the_graph_of_a_card_that_goes_idle_scrolls_less_often_and_never_backwar
     assert min(moves) == 0
     assert set(moves[working_s : working_s + 6]) == {0, pace}
     assert set(moves[working_s + 16 :]) == {0, graphs.IDLE_PACE}
+
+
+def test_a_paused_process_keeps_its_graphs_after_its_memory_has_left_the_card():
+    history = History(1)
+    running = Process(7, memory_bytes=512, cpu_percent=100, host_memory_bytes=128)
+    paused = Process(7, memory_bytes=0, cpu_percent=0, host_memory_bytes=640)
+    history.add(snapshot(card(processes=(running,)), at_s=0))
+    history.add(snapshot(card(paused_processes=(paused,)), at_s=1))
+    values = {name: list(history.time_series(ID, 7).window(name, 60).values) for name in ("memory", "cpu", "ram")}
+    assert values == {"memory": [512, 0], "cpu": [100, 0], "ram": [128, 640]}
 
 
 def test_the_graph_of_a_stale_card_has_its_reading_and_age_in_the_title():
