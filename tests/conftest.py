@@ -5,10 +5,10 @@ import signal
 import subprocess
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
 import pytest
+import tomli
 
 pytest.register_assert_rewrite("support")
 
@@ -40,7 +40,7 @@ def pytest_pyfunc_call(pyfuncitem):
     if not (mark := pyfuncitem.get_closest_marker("rig")) or INSIDE in os.environ:
         return None
     text = mark.args[0] if "\n" in mark.args[0] else (RIGS / "rigs" / f"{mark.args[0]}.toml").read_text()
-    if tomllib.loads(text).get("user") and os.geteuid():
+    if tomli.loads(text).get("user") and os.geteuid():
         pytest.skip("only root can become another user")
     if "capture =" in text and "GPUTUI_CAPTURES" not in os.environ:
         pytest.skip("GPUTUI_CAPTURES does not name a folder of real cards' snapshots")

@@ -14,7 +14,7 @@ def timestamp(epoch_s: float | None = None) -> str:
 
 
 def epoch_s(stamp: str) -> float:
-    return datetime.fromisoformat(stamp).timestamp()
+    return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()  # Python 3.10 does not read Z
 
 
 def readable(stamp: str) -> str:

@@ -19,7 +19,7 @@ _AMOUNT = r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})\s*([a-z]*)\s*"
 def try_parse_time_s(text: str) -> float | None:
     """Return the seconds in a duration such as `90`, `90s`, `10m`, `2 hours` or `1h30m`, or None for other text."""
     typed = re.sub(r"(?<=[a-z])(,| and) ", " ", text.strip().lower())
-    parts = re.findall(_AMOUNT, typed) if len(typed) <= 32 and re.fullmatch(f"(?>{_AMOUNT})+", typed) else []
+    parts = re.findall(_AMOUNT, typed) if len(typed) <= 32 and not re.sub(_AMOUNT, "", typed) else []
     if not parts or any(unit not in _SECONDS or (not unit and len(parts) > 1) for _, unit in parts):
         return None
     return sum(float(amount) * _SECONDS[unit] for amount, unit in parts)

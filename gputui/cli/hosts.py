@@ -5,7 +5,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from gputui.base import clock, times
 from gputui.base.errors import FAULT_FOUND, INCONCLUSIVE, SUCCESS, GputuiError
@@ -24,7 +25,8 @@ T = TypeVar("T")
 DOCTOR_S = 30  # `gputui doctor` takes 20 s if a card hangs
 
 
-class HostResults(NamedTuple, Generic[T]):
+@dataclass(frozen=True)
+class HostResults(Generic[T]):
     documents: dict[str, T]  # by host, in the order in which they were named
     has_all: bool
 
@@ -64,13 +66,13 @@ def gather(
         _progress(len(hosts)) as progress,
         closing(remote_command.run_on_hosts(hosts, command, settings, progress)) as answers,
     ):
-        for host, document, failure in answers:
-            if document is None:
-                output.print_message(f"{host}: {failure}")
+        for answer in answers:
+            if answer.document is None:
+                output.print_message(f"{answer.host}: {answer.failure}")
             else:
-                documents[host] = document
+                documents[answer.host] = answer.document
                 if each:
-                    each(host, document)
+                    each(answer.host, answer.document)
     return HostResults({host: documents[host] for host in hosts if host in documents}, len(documents) == len(hosts))
 
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Self
 
 import psutil
 
@@ -44,7 +43,7 @@ class PauseControl:
         self.errors: list[GputuiError] = []
         self.handled_ids: list[int] = []  # the running jobs that were paused or resumed, or failed to be
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "PauseControl":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -47,5 +47,5 @@ class Server(ThreadingMixIn, WSGIServer):
                     connection.shutdown(socket.SHUT_RDWR)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(error := sys.exception(), OSError):  # an OSError here is caused by the client
+        if not isinstance(error := sys.exc_info()[1], OSError):  # an OSError here is caused by the client
             log.write("a scrape failed", error)

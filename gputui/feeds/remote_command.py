@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from queue import Empty
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -21,14 +22,16 @@ MAX_REPLY_BYTES = 16 * 2**20
 TICK_S = 0.1
 
 
-class RemoteCommand(NamedTuple, Generic[T]):
+@dataclass(frozen=True)
+class RemoteCommand(Generic[T]):
     words: Sequence[str]  # a command and its flags
     read: Callable[[Any], T]  # decodes the host's untrusted JSON, or raises ValueError
     work_s: float = 0  # how long the command may take, on top of `timeouts.host`
     holds_stdin: bool = False  # keep the command's stdin open until the connection ends
 
 
-class HostReply(NamedTuple, Generic[T]):
+@dataclass(frozen=True)
+class HostReply(Generic[T]):
     host: str
     document: T | None
     failure: str | None = None

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from math import inf
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
@@ -48,7 +48,7 @@ class CardAllocator:
         self._store_ns: int | None = None
         self._has_changed = True  # whether the database has changed since the last call of `take_cards`
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "CardAllocator":
         return self
 
     def __exit__(self, *_: object) -> None:

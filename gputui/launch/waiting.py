@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from math import inf
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
@@ -52,7 +52,7 @@ class Waiter:
         self._folder_times: object = None
         self.refusals: dict[str, GputuiError] = {}  # by request key, from the last call of `take`
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Waiter":
         return self
 
     def __exit__(self, *_: object) -> None:

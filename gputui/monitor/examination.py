@@ -13,6 +13,7 @@ from gputui.model.device import Device
 from gputui.model.snapshot import Snapshot
 from gputui.monitor.holders import hidden_holders
 from gputui.monitor.profiler import Profiler
+from gputui.process.child import SAFE_PATH
 from gputui.sources.process_tree import Descendants
 from gputui.why import progress, stuck
 from gputui.why.explanation import MIN_READINGS, Explanation, explain_all, is_read
@@ -32,7 +33,7 @@ def _sudo_why() -> str:
     is_in_home = site.USER_SITE and __file__.startswith(site.USER_SITE)
     variables = ["env", f"PYTHONPATH={site.USER_SITE}"] if is_in_home else []
     is_script = os.path.basename(sys.argv[0]) == "gputui"
-    program = [os.path.abspath(sys.argv[0])] if is_script else [sys.executable, "-P", "-m", "gputui"]
+    program = [os.path.abspath(sys.argv[0])] if is_script else [sys.executable, *SAFE_PATH, "-m", "gputui"]
     return shlex.join(["sudo", *variables, *program, "why"])
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from math import inf
 from queue import Empty
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from gputui.base import clock
 from gputui.base.errors import UnknownError
@@ -80,7 +80,7 @@ class Monitor:
     def paused_without_card(self) -> list[Process]:
         return paused.off_card(self._read_pauses(), None, self._sampling.processes.details)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Monitor":
         return self
 
     def __exit__(self, *_: object) -> None:

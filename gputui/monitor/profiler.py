@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Self
 
 from gputui.model.inspection import Counters, NcclStatus, Stacks
 from gputui.process import threads
@@ -59,7 +58,7 @@ class Profiler:
         self._nccl_candidates: list[int] = []
         self._suspects: Collection[int] = ()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Profiler":
         threads.start("reading stacks", self._sample)
         threads.start("asking NCCL", self._ask_nccl)
         return self

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from typing import Self
 
 from gputui.base import units
 from gputui.base.errors import UnknownError
@@ -51,7 +50,7 @@ class Driver:
         env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
         self._probe = Probe(cuda_checkpoint.__name__, [Returned], env, (), kept=locks)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Driver":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -22,12 +22,14 @@ Listener = Callable[["Child", object], None]  # the message is None once the chi
 # A faulty card can crash the driver's library with these. Other signals come from a user or a resource limit.
 CRASH_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE")
 MAX_OUTPUT_LINES = 2000  # room for a crash dump of a hundred threads
+SAFE_PATH = ("-P",) if sys.version_info >= (3, 11) else ()  # newer Pythons import modules before they run -c's code
 
 
 def python_command(module: str) -> list[str]:
-    """Return the command that runs the module's `main`. -P keeps the working folder's files from being imported."""
+    """Return the command that runs the module's `main`, and imports nothing from the working folder."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    return [sys.executable, "-P", "-c", f"import sys; sys.path.append({root!r}); from {module} import main; main()"]
+    prelude = f"import sys; sys.path[:] = [*filter(None, sys.path), {root!r}]"  # "" is the working folder
+    return [sys.executable, *SAFE_PATH, "-c", f"{prelude}; from {module} import main; main()"]
 
 
 def spawn(

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from queue import Empty
-from typing import Self
 
 from gputui.base.clock import PauseAwareClock
 from gputui.base.errors import UnknownError
@@ -44,7 +43,7 @@ class Probe:
             kept=kept,
         )
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Probe":
         return self
 
     def __exit__(self, *_: object) -> None:

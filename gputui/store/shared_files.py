@@ -5,9 +5,10 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from gputui.base.errors import GputuiError
 from gputui.store import storage
@@ -18,7 +19,8 @@ MAX_FILE_BYTES, MAX_FILES_PER_USER = 2**18, 1024
 STALE_AFTER_S = 60
 
 
-class SharedFile(NamedTuple, Generic[T]):
+@dataclass(frozen=True)
+class SharedFile(Generic[T]):
     path: Path
     uid: int  # the file's owner, which other users cannot forge
     changed_s: float

@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 
 from gputui.base.errors import UnknownError
 
-CORRUPTION_ERRORS = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR", "SQLITE_CONSTRAINT")
+# Errors are told apart by type and text, because Python 3.10 does not give SQLite's error codes.
+DAMAGE_TYPES = (sqlite3.DatabaseError, sqlite3.DataError, sqlite3.IntegrityError)
+DAMAGE_TEXTS = ("no such ", "has no column", "values were supplied", "unsupported file format", "malformed")
 
 
 class DatabaseFormat(NamedTuple):
@@ -36,11 +38,10 @@ def query_number(database: sqlite3.Connection, query: str, *values: object) -> i
     return number
 
 
-def _translate_error(path: Path, error: sqlite3.Error) -> UnknownError:
-    name = getattr(error, "sqlite_errorname", "")
-    if isinstance(error, sqlite3.DataError) or name.startswith(CORRUPTION_ERRORS):
+def _translate_error(path: Path, error: sqlite3.Error, *, writes: bool) -> UnknownError:
+    if type(error) in DAMAGE_TYPES or any(text in str(error) for text in DAMAGE_TEXTS):
         return DamagedError(f"{path} is damaged ({error})")
-    if name == "SQLITE_READONLY_ROLLBACK":
+    if "readonly database" in str(error) and not writes:
         return UnknownError(f"{path} has an interrupted write; gputui will roll it back the next time it writes there")
     return UnknownError(f"cannot use {path}: {error}")
 
@@ -89,4 +90,4 @@ def transaction(
             yield database
             database.execute("COMMIT")
     except sqlite3.Error as error:
-        raise _translate_error(path, error) from None
+        raise _translate_error(path, error, writes=writes) from None

@@ -7,8 +7,8 @@ from typing import Any
 from gputui.base.errors import GputuiError
 
 MAX_FILE_BYTES = 2**20
-MAX_DOTS_PER_LINE = 100  # tomllib's time and memory grow with the square of a dotted key's length
-_STRINGS_AND_COMMENTS = r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*"""
+MAX_DOTS_PER_LINE = 100  # tomli's time and memory grow with the square of a dotted key's length
+_STRINGS_AND_COMMENTS = r""""(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|#.*"""
 
 
 def _has_too_many_dots(line: str) -> bool:
@@ -25,7 +25,7 @@ def _hint(line: str, message: str) -> str:
 
 class TomlFile:
     def __init__(self, path: Path) -> None:
-        import tomllib  # most runs have no config file, and this import takes milliseconds
+        import tomli  # most runs have no config file, and this import takes milliseconds
 
         self.path = path
         try:
@@ -37,7 +37,7 @@ class TomlFile:
             for number, text in enumerate(self._text.split("\n"), 1):
                 if _has_too_many_dots(text) and _has_too_many_dots(re.sub(_STRINGS_AND_COMMENTS, "", text)):
                     raise GputuiError(f"{path}:{number}: a key has more than the limit of {MAX_DOTS_PER_LINE} parts")
-            self.values: dict[str, Any] = tomllib.loads(self._text)
+            self.values: dict[str, Any] = tomli.loads(self._text)
         except OSError as error:
             raise GputuiError(f"cannot read {path}: {error.strerror}") from None
         except UnicodeDecodeError as error:

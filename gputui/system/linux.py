@@ -318,7 +318,7 @@ class Linux(Posix):
         with open(pid_read, "rb", buffering=0) as pid_pipe:
             with open(pid_write, "wb"), self._pinned_to(program.cores), self._process_group(program) as group:
                 command = [*program.wrapper, *script, *program.command]
-                process = subprocess.Popen(command, env=program.env, close_fds=False, process_group=group)
+                process = subprocess.Popen(command, env=program.env, close_fds=False, **group)
             pid = pid_pipe.read(20)
         if not pid:
             process.wait()

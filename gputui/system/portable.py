@@ -396,20 +396,23 @@ class System:
     def forward_signal(self, number: int, program: RunningProgram) -> None:
         raise NotImplementedError
 
+    def _group_options(self, group: int) -> dict[str, Any]:
+        raise NotImplementedError
+
     @contextmanager
-    def _process_group(self, program: Program) -> Iterator[int | None]:
-        """Yield the ID of a new process group for the program, or None if the program needs no group of its own.
+    def _process_group(self, program: Program) -> Iterator[dict[str, Any]]:
+        """Yield the options with which Popen puts the program in a new process group, if it needs one of its own.
 
         A short-lived shell leads the group. If the program led it, setsid() would fail and setsid(1) would fork.
         """
         import subprocess
 
         if not (program.has_own_group and self.has_job_control):
-            yield None
+            yield {}
             return
-        with subprocess.Popen(["/bin/sh"], stdin=subprocess.PIPE, env={}, process_group=0) as leader:
+        with subprocess.Popen(["/bin/sh"], stdin=subprocess.PIPE, env={}, **self._group_options(0)) as leader:
             try:
-                yield leader.pid
+                yield self._group_options(leader.pid)
             finally:
                 leader.kill()
 
@@ -434,7 +437,7 @@ class System:
         try:
             with self._process_group(program) as group:
                 command = self.command_line(program.command)
-                process = subprocess.Popen(command, env=program.env, pass_fds=inherited, process_group=group)
+                process = subprocess.Popen(command, env=program.env, pass_fds=inherited, **group)
         except OSError as error:
             status = NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE
             raise GputuiError(f"cannot run {program.command[0]!r}: {error.strerror}", status) from None

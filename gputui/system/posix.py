@@ -224,6 +224,11 @@ class Posix(System):
         with suppress(termios.error):
             termios.tcsetattr(0, termios.TCSANOW, modes)
 
+    def _group_options(self, group: int) -> dict[str, Any]:
+        if sys.version_info >= (3, 11):
+            return {"process_group": group}
+        return {"preexec_fn": lambda: os.setpgid(0, group)}
+
     def suspend_process_group(self) -> None:
         original = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.killpg(0, signal.SIGTSTP)

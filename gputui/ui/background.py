@@ -57,7 +57,7 @@ class Background:
             with self.reporting_errors():
                 await work
 
-        self._tasks.add(task := self._loop.create_task(reported(), context=self._context.copy()))
+        self._tasks.add(task := self._context.copy().run(self._loop.create_task, reported()))
         task.add_done_callback(self._tasks.discard)
         return task
 

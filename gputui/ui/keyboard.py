@@ -82,5 +82,5 @@ async def _drain(node: DOMNode) -> None:
     """Wait, for at most TIMEOUT_S, until `node` has handled the messages now in its queue."""
     reached = asyncio.Event()
     if node.call_later(reached.set):
-        with suppress(TimeoutError):
+        with suppress(asyncio.TimeoutError):
             await asyncio.wait_for(reached.wait(), TIMEOUT_S)

@@ -155,9 +155,9 @@ def test_jobs_wait_while_their_install_is_gone(here, then):
     gputui("run", "--batch", batch(f"sh -c '{until_exists('go')[2]}'", "sleep 600"), PYTHONPATH=str(here / "lib"))
     eventually(lambda: job(1)["state"] == "running")
     old_pid = as_json("jobs")["runner_pid"]
-    shutil.rmtree("lib/gputui")
+    os.rename("lib/gputui", "removed")  # in one step, since the scheduler may be writing bytecode there
     write("go", "")
-    eventually(lambda: "upgraded" in job(2)["waits_for"])
+    eventually(lambda: "upgraded" in (job(2)["waits_for"] or ""))
     if then == "it is replaced":
         shutil.copytree(ROOT / "gputui", "lib/gputui", copy_function=shutil.copyfile, dirs_exist_ok=True)
     else:

@@ -8,9 +8,9 @@ import os
 import shutil
 import subprocess
 import sys
-import tomllib
 from contextlib import contextmanager
 
+import tomli
 from packaging.requirements import Requirement
 
 from support import ROOT, eventually, write
@@ -88,7 +88,7 @@ def _build(dependencies):
 @contextmanager
 def machine():
     """Run the Wine machine during the block. It is built once, and gets the working tree's gputui each time."""
-    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    dependencies = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     recipe, built = json.dumps([VERSION, dependencies]), HOME / "built"
     if HOME.exists():
         switch_off()  # after a run that was killed

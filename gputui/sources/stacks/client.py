@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from queue import Empty
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from gputui.base.errors import GputuiError
 from gputui.model.inspection import Stacks
@@ -46,7 +46,7 @@ class StackClient:
         self._child: Child | None = None
         self._answers = Inbox[object]()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "StackClient":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from gputui.feeds.feed import Feed
 from gputui.process import threads
@@ -30,7 +30,7 @@ class Terminal:
         self.original_modes: Any = None
         self.ask_to_exit: Callable[[], object] = lambda: None
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Terminal":
         self.original_modes = SYSTEM.take_terminal() if SYSTEM.is_terminal(sys.stdin) else None
         if self.original_modes is not None:
             threads.start("watching for a hang-up", self._await_hang_up)
