@@ -17,20 +17,46 @@ def epoch_s(stamp: str) -> float:
     return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()  # Python 3.10 does not read Z
 
 
-def readable(stamp: str) -> str:
-    """Format an ISO timestamp as `2026-03-01 04:12:09`, in the time zone in which it was written.
+def _local(stamp: str, layout: str) -> str:
+    """Format an ISO timestamp in the local time zone, which is the zone in which a typed time is read.
 
     The UTC offset is added if that local time occurs twice because daylight saving time ends.
     """
-    text = stamp[:19].replace("T", " ")
     with suppress(ValueError, OverflowError, OSError):
-        if (local := datetime.fromisoformat(text)).timestamp() < local.replace(fold=1).timestamp():
-            return f"{text}{datetime.fromisoformat(stamp):%z}"
-    return text
+        when = datetime.fromtimestamp(epoch_s(stamp))
+        is_repeated = when.replace(fold=0).timestamp() != when.replace(fold=1).timestamp()
+        return when.astimezone().strftime(f"{layout}%z") if is_repeated else when.strftime(layout)
+    return stamp[:19].replace("T", " ")
+
+
+def _is_recent(stamp: str, within_s: float, now_s: float | None) -> bool:
+    with suppress(ValueError, OverflowError, OSError):
+        return 0 <= (time.time() if now_s is None else now_s) - epoch_s(stamp) < within_s
+    return False
+
+
+def readable(stamp: str) -> str:
+    """Format an ISO timestamp as `2026-03-01 04:12:09`."""
+    return _local(stamp, "%Y-%m-%d %H:%M:%S")
 
 
 def to_the_minute(stamp: str) -> str:
-    return stamp[:16].replace("T", " ")
+    return _local(stamp, "%Y-%m-%d %H:%M")
+
+
+def without_year(stamp: str, now_s: float | None = None) -> str:
+    """Format a past time as `03-01 04:12`. The year is kept if that text, typed in, would mean another year."""
+    return _local(stamp, "%m-%d %H:%M") if _is_recent(stamp, 363 * 86400, now_s) else to_the_minute(stamp)
+
+
+def without_date(stamp: str, now_s: float | None = None) -> str:
+    """Format a past time as `04:12:09`. The date is kept if that text, typed in, could mean another day."""
+    return _local(stamp, "%H:%M:%S") if _is_recent(stamp, 22 * 3600, now_s) else readable(stamp)
+
+
+def time_of_day(stamp: str) -> str:
+    """Format an ISO timestamp as `04:12`, for a clock."""
+    return _local(stamp, "%H:%M")
 
 
 class PauseAwareClock:

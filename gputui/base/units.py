@@ -17,8 +17,10 @@ _AMOUNT = r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})\s*([a-z]*)\s*"
 
 
 def try_parse_time_s(text: str) -> float | None:
-    """Return the seconds in a duration such as `90`, `90s`, `10m`, `2 hours` or `1h30m`, or None for other text."""
+    """Return the seconds in a duration such as `90`, `90s`, `1h30m`, `an hour` or `1-00:00:00`, or None."""
     typed = re.sub(r"(?<=[a-z])(,| and) ", " ", text.strip().lower())
+    typed = re.sub(r"^(half )?(?:an?|one) (?=[a-z]{3})", lambda found: "0.5" if found[1] else "1", typed)
+    typed = re.sub(r"^(\d+)-([01]?\d|2[0-3]):([0-5]\d):([0-5]\d)$", r"\1d\2h\3m\4s", typed)
     parts = re.findall(_AMOUNT, typed) if len(typed) <= 32 and not re.sub(_AMOUNT, "", typed) else []
     if not parts or any(unit not in _SECONDS or (not unit and len(parts) > 1) for _, unit in parts):
         return None
@@ -26,8 +28,13 @@ def try_parse_time_s(text: str) -> float | None:
 
 
 def parse_time_s(text: str) -> float:
-    as_in_slurm = re.sub(r"^\s*(\d+):([0-5]\d):([0-5]\d)\s*$", r"\1h\2m\3s", text)
-    if (seconds := try_parse_time_s(as_in_slurm)) is None:
+    """Return the seconds in a duration. Slurm's `1:30:00` and `2-12:30` count too, since no time of day fits here."""
+    if found := re.fullmatch(r"(\d{1,4}):([0-5]\d)", typed := text.strip()):
+        hours, minutes = f"{found[1]}h{found[2]}m", f"{found[1]}m{found[2]}s"
+        raise GputuiError(f"{typed!r} could mean hours and minutes, or minutes and seconds; write {hours} or {minutes}")
+    typed = re.sub(r"^(\d+):([0-5]\d):([0-5]\d)$", r"\1h\2m\3s", typed)
+    typed = re.sub(r"^\d+-\d\d?:\d\d$", r"\g<0>:00", typed)
+    if (seconds := try_parse_time_s(typed)) is None:
         raise GputuiError(f"{text[:40]!r} is not a duration; write it like 90, 90s, 10m or 2h")
     if not 0 < seconds <= MAX_TIME_S:
         raise GputuiError(f"{text!r} is out of range; the time must be above 0 and at most 30 days")

@@ -57,7 +57,7 @@ class Parser(argparse.ArgumentParser):
 
     def period(self) -> None:
         self.value("--since", "WHEN", f"start at this time, {WHEN} (default: the first record)")
-        self.value("--until", "WHEN", "end at this time (default: now)")
+        self.value("--until", "WHEN", "end at this time, or at the end of this day (default: now)")
         self.flag("--own", "leave out history that was imported from other hosts")
 
     def hosts(self, handler: str) -> None:

@@ -38,7 +38,7 @@ def _feeds(arguments: "Namespace", settings: Settings) -> list[Feed]:
         from gputui.feeds.history_playback import HistoryFeed, HistoryPlayback
         from gputui.history.archive import Archive
 
-        return [HistoryFeed(HistoryPlayback(Archive(), times.parse_past_s(arguments.at)))]
+        return [HistoryFeed(HistoryPlayback(Archive(), times.parse_at_s(arguments.at)))]
     if not arguments.host:
         return [LocalFeed(settings)]
     from gputui.feeds import remote, ssh

@@ -29,22 +29,24 @@ class EventList:
     events: list[Event]
 
 
-def _period_s(arguments: Namespace) -> tuple[float | None, float | None]:
-    since_s, until_s = (
-        None if text is None else times.parse_past_s(text) for text in (arguments.since, arguments.until)
-    )
+def _period_s(arguments: Namespace, *, is_closed: bool = False) -> tuple[float | None, float | None]:
+    """Return the times of --since and --until. With `is_closed`, the second is the period's last millisecond."""
+    since, until = (None if text is None else times.parse_past(text) for text in (arguments.since, arguments.until))
+    since_s = None if since is None else since.start_s
+    until_s = None if until is None else until.last_s if is_closed else until.end_s
     if since_s is not None and until_s is not None and since_s >= until_s:
-        since, until = (clock.readable(clock.timestamp(at_s)) for at_s in (since_s, until_s))
-        raise GputuiError(f"--since ({since}) is not before --until ({until})")
+        start, end = (clock.readable(clock.timestamp(at_s)) for at_s in (since_s, until_s))
+        raise GputuiError(f"--since ({start}) is not before --until ({end})")
     return since_s, until_s
 
 
-def _period_flags(arguments: Namespace) -> list[str]:
+def _period_flags(arguments: Namespace, *, is_closed: bool = False) -> list[str]:
     """Return the --since, --until and --own flags to pass to gputui on a remote host.
 
     The times are absolute, since time zones may differ. --own keeps imported history from being counted twice.
     """
-    since, until = (None if at_s is None else clock.timestamp(at_s) for at_s in _period_s(arguments))
+    period_s = _period_s(arguments, is_closed=is_closed)
+    since, until = (None if at_s is None else clock.timestamp(at_s) for at_s in period_s)
     return as_flags(own=True, since=since, until=until)
 
 
@@ -56,7 +58,7 @@ def _warn_of_unread_parts(archive: Archive) -> None:
 def snapshot_at(when: str) -> Snapshot:
     from gputui.feeds.history_playback import HistoryPlayback
 
-    playback = HistoryPlayback(Archive(), times.parse_past_s(when))
+    playback = HistoryPlayback(Archive(), times.parse_at_s(when))
     _warn_of_unread_parts(playback.archive)
     gap = "nothing was recorded at that time; showing the last earlier snapshot: " if playback.is_in_a_gap else ""
     output.print_message(f"{gap}{playback.host} as it was at {clock.readable(playback.start_frame.snapshot.time)}")
@@ -73,7 +75,8 @@ def _print_events(found: list[Event], settings: Settings) -> None:
 
 
 def events(arguments: Namespace) -> int:
-    settings, (since_s, until_s), archive = output.settings_from(arguments), _period_s(arguments), Archive()
+    settings, archive = output.settings_from(arguments), Archive()
+    since_s, until_s = _period_s(arguments, is_closed=True)
     found = archive.events(
         Period(round(1000 * (since_s or 0)), Period().end_ms if until_s is None else round(1000 * until_s))
     )
@@ -116,7 +119,7 @@ def events_of_hosts(arguments: Namespace) -> int:
         return replace(document, events=[replace(event, time=_to_local_time(event.time)) for event in document.events])
 
     settings = output.settings_from(arguments)
-    question = RemoteCommand(["events", "--json", *_period_flags(arguments)], read)
+    question = RemoteCommand(["events", "--json", *_period_flags(arguments, is_closed=True)], read)
     answers = hosts.gather(arguments, settings, question, hosts.print_document if arguments.json else None)
     if answers.documents and not arguments.json:
         found = [replace(event, host=host) for host, document in answers.documents.items() for event in document.events]

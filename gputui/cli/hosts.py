@@ -1,4 +1,4 @@
-"""Runs `list`, `doctor`, `why` and `check` on other hosts, for --host."""
+"""Runs commands on other hosts, for --host, and has the handlers of `list`, `doctor`, `why` and `check`."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ from gputui.base.errors import FAULT_FOUND, INCONCLUSIVE, SUCCESS, GputuiError
 from gputui.base.records import replace
 from gputui.cli import output
 from gputui.cli.arguments import as_flags
-from gputui.feeds import remote_command, ssh, stream
+from gputui.feeds import launcher, remote_command, ssh, stream
 from gputui.feeds.remote_command import RemoteCommand
 from gputui.model import codec, selector
 from gputui.model.device import Device
@@ -23,12 +23,20 @@ from gputui.store.config import Settings
 
 T = TypeVar("T")
 DOCTOR_S = 30  # `gputui doctor` takes 20 s if a card hangs
+MAX_INSTALL_HINTS = 2
 
 
 @dataclass(frozen=True)
 class HostResults(Generic[T]):
     documents: dict[str, T]  # by host, in the order in which they were named
     has_all: bool
+    bare_hosts: list[str]  # those that have no gputui, and ran the code that was sent
+
+    def print_install_hints(self, what: str) -> None:
+        for host in self.bare_hosts[:MAX_INSTALL_HINTS]:
+            output.print_message(f"{host}: {launcher.not_installed(host, what)}")
+        if others := self.bare_hosts[MAX_INSTALL_HINTS:]:
+            output.print_message(f"the same holds for {tables.list_names(others)}")
 
     def status(self, *statuses: int) -> int:
         if FAULT_FOUND in statuses:
@@ -62,6 +70,7 @@ def gather(
     `each` is called with every document as it arrives, so that a slow host does not delay the output of the others.
     """
     hosts, documents = ssh.expand_hosts(arguments.host, settings), dict[str, T]()
+    bare_hosts = []
     with (
         _progress(len(hosts)) as progress,
         closing(remote_command.run_on_hosts(hosts, command, settings, progress)) as answers,
@@ -71,9 +80,10 @@ def gather(
                 output.print_message(f"{answer.host}: {answer.failure}")
             else:
                 documents[answer.host] = answer.document
+                bare_hosts += [answer.host] if answer.is_from_sent_code else []
                 if each:
                     each(answer.host, answer.document)
-    return HostResults({host: documents[host] for host in hosts if host in documents}, len(documents) == len(hosts))
+    return HostResults({host: documents[host] for host in hosts if host in documents}, len(documents) == len(hosts), bare_hosts)
 
 
 def print_document(host: str, document: object, also: frozenset[str] = frozenset()) -> None:
@@ -106,7 +116,7 @@ def listing(arguments: Namespace) -> int:
         if not snapshot.cards:
             output.print_message(f"{host}: no GPU was found")
         if arguments.at is not None:  # the snapshot may be much older, or imported from a third host
-            then = clock.readable(clock.timestamp(clock.epoch_s(snapshot.time)))
+            then = clock.readable(snapshot.time)
             output.print_message(f"{host}: {snapshot.host} as it was at {then}")
         if items:
             snapshot = replace(snapshot, devices=_matching(items, snapshot.devices))
@@ -114,7 +124,7 @@ def listing(arguments: Namespace) -> int:
         if arguments.json:
             print_document(host, snapshot, output.extra_fields(arguments))
 
-    at = None if arguments.at is None else clock.timestamp(times.parse_past_s(arguments.at))  # time zones may differ
+    at = None if arguments.at is None else clock.timestamp(times.parse_at_s(arguments.at))  # time zones may differ
     words = ["list", "--json", *as_flags(at=at, commands=arguments.commands, no_opencl=not settings.opencl)]
     command = RemoteCommand(words, stream.snapshot_from)
     answers = gather(arguments, settings, command, take)
@@ -139,6 +149,7 @@ def doctor(arguments: Namespace) -> int:
     answers = gather(arguments, settings, command, print_document if arguments.json else None)
     if answers.documents and not arguments.json:
         output.print_lines(diagnosis.lines_for_hosts(answers.documents, output.prose_width()), settings)
+    answers.print_install_hints("the test kernel")
     return answers.status(*map(status_of, answers.documents.values()))
 
 
@@ -158,6 +169,8 @@ def why(arguments: Namespace) -> int:
         )
     if not arguments.json and (found := {host: d.devices for host, d in answers.documents.items() if d.devices}):
         output.print_lines(explanations.lines_for_hosts(found, output.prose_width()), settings)
+    if any(one.cause != "idle" and not one.where for host in answers.bare_hosts for one in answers.documents[host].devices):
+        answers.print_install_hints("naming a program's line")
     return answers.status()
 
 
@@ -179,7 +192,7 @@ def check(arguments: Namespace) -> int:
     expected = None if arguments.expect is None else expectation.parse(arguments.expect)
     given = as_flags(gpu=arguments.gpus, level=arguments.level, expect=expected, force=arguments.force)
     work_s = procedure.max_duration_s(arguments.level, settings)
-    answers = gather(arguments, settings, RemoteCommand(["check", "--json", "--attached", *given], read, work_s, True))
+    answers = gather(arguments, settings, RemoteCommand(["check", "--json", "--attached", *given], read, work_s))
     results = across_hosts.compare_hosts([replace(one, host=host) for host, one in answers.documents.items()], settings)
     if arguments.json:
         for result in results:

@@ -1,11 +1,10 @@
 """The `reserve` and `unreserve` commands."""
 
-import re
 import time
 from argparse import Namespace
 from collections.abc import Sequence
 
-from gputui.base import clock, units
+from gputui.base import clock
 from gputui.base.errors import SUCCESS, GputuiError
 from gputui.cli import output
 from gputui.cli.identifying import devices_for
@@ -21,9 +20,6 @@ from gputui.store import reservations
 def _end_s(arguments: Namespace) -> float | None:
     if arguments.until is None:
         return time.time() + arguments.duration if arguments.duration else None
-    typed = arguments.until.strip().lower()
-    if re.fullmatch(r"(in )?[\d. ]+[a-z]+", typed) and units.try_parse_time_s(typed.removeprefix("in ")):
-        raise GputuiError(f"{arguments.until[:40]!r} is a length of time; give it with --duration")
     return reserving.parse_end_s(arguments.until)
 
 

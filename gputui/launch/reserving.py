@@ -26,7 +26,7 @@ class Released(NamedTuple):
 
 
 def parse_end_s(text: str) -> float:
-    """Return the end of a reservation, from a time such as "fri 17:00"."""
+    """Return the end of a reservation, from a time such as "fri 17:00" or a length such as "8h"."""
     from gputui.base import times
 
     until_s = times.parse_future_s(text)

@@ -14,7 +14,7 @@ NAME_WIDTH, MIN_BAR_WIDTH, MAX_BAR_WIDTH = 24, 8, 30
 
 
 def event_lines(event: Event, width: int | None, *, has_hosts: bool, has_date: bool = True) -> list[Line]:
-    when = clock.readable(event.time)[0 if has_date else 11 :]
+    when = clock.readable(event.time) if has_date else clock.without_date(event.time)
     style = "good" if event.severity == "note" else card_text.SEVERITY_STYLES[event.severity]
     text = f"{event.code}: {f'{event.host}: ' if has_hosts else ''}{event.message}"
     return wrapped(text, width or 10_000, style, (f"{when}  ", "muted"))

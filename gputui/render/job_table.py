@@ -144,7 +144,7 @@ def _cells(job: Job, position: QueuePosition | None, indices: Indices, machine: 
         ">JOB": (str(job.id), "bold"),
         "NAME": (job.submission.name or DASH, "" if job.submission.name else "muted"),
         "STATE": (f"{state} #{position.place}" if position and position.place else state, style),
-        "STARTED": (clock.readable(started)[5:16] if started else DASH, "muted"),
+        "STARTED": (clock.without_year(started) if started else DASH, "muted"),
         ">TIME": (DASH if (seconds := total_run_s(job)) is None else units.duration(seconds), "muted"),
         "GPUS": (gpus, "warning" if position and position.needs_attention and not job.paused else "muted"),
         ">TRIES": (str(len(job.attempts) or DASH), "warning" if job.attempts[1:] else "muted"),

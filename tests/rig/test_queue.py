@@ -333,7 +333,7 @@ def test_a_reservation_ends_by_itself_and_within_thirty_days():
         ["--for", "no-such-user"],
     ):
         gputui("reserve", 0, *words, status=2)
-    assert "--duration" in gputui("reserve", 0, "--until", "in 2 hours", status=2).stderr
+    assert "17:00 or 17h" in gputui("reserve", 0, "--until", "17", status=2).stderr
     gputui("reserve", 0, "--list", status=2)
     assert [one["index"] for one in as_json("reserve", 0, "--duration", 2)["reservations"]] == [0]
     eventually(lambda: devices("--no-opencl")[NVIDIA]["availability"] == "free")

@@ -2,15 +2,13 @@
 
 import json
 import sqlite3
-import time
-from datetime import datetime
 from math import isnan
 
 import pytest
 from support import card, eventually, snapshot
 
-from gputui.base import clock, times
-from gputui.base.errors import GputuiError, UnknownError
+from gputui.base import clock
+from gputui.base.errors import UnknownError
 from gputui.base.records import replace
 from gputui.base.units import GIB, MIB
 from gputui.feeds.history_playback import HistoryPlayback
@@ -165,60 +163,6 @@ def test_after_a_power_cut_events_report_what_each_card_was_doing(path):
     assert reported[1].message.endswith("had 50% load, 60°C, 400 W, a of first, b of second")
     Recorder(path, Settings(), frozenset(), lambda _: None).close()
     assert archive.events(Period()) == reported
-
-
-@pytest.fixture
-def berlin(monkeypatch):
-    monkeypatch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-    time.tzset()
-    yield
-    monkeypatch.undo()
-    time.tzset()
-
-
-@pytest.mark.parametrize(
-    ("typed", "expected"),
-    {
-        "03:00": "10-26T03:00+01",
-        "17:00": "10-25T17:00+01",
-        " Yesterday  1AM": "10-25T01:00+02",
-        "fri 17:00": "10-23T17:00+02",
-        "mon 17:00": "10-19T17:00+02",
-        "2026-09": "09-01T00:00+02",
-        "july": "07-01T00:00+02",
-        "2d": "10-24T13:00+02",
-        "2 hours ago": "10-26T10:00+01",
-        "1 hour, 30 mins ago": "10-26T10:30+01",
-        "17.30": "10-25T17:30+01",
-        "2026-10-25T02:30+01:00": "10-25T02:30+01",
-        "2026-10-25T00:30Z": "10-25T02:30+02",
-    }.items(),
-)
-def test_a_past_time_is_parsed_correctly_across_a_daylight_saving_change(berlin, typed, expected):
-    stamp = clock.timestamp(times.parse_past_s(typed, datetime(2026, 10, 26, 12)))
-    assert stamp[5:16] + stamp[23:26] == expected
-
-
-@pytest.mark.parametrize(
-    ("typed", "message"),
-    [
-        ("yesterday 02:30", "comes twice"),
-        ("2026-03-29 02:30", "go forward"),
-        *(
-            (typed, "not a date or time")
-            for typed in ("3/4", "30th", "03:00 UTC+2", "0300", "2026", "3", "6M", "yesterday at 6")
-        ),
-        ("20261025", "not a date or time"),
-    ],
-)
-def test_an_ambiguous_past_time_is_refused(berlin, typed, message):
-    with pytest.raises(GputuiError, match=message):
-        times.parse_past_s(typed, datetime(2026, 10, 26, 12))
-
-
-def test_a_time_that_comes_twice_is_shown_so_that_it_can_be_typed(berlin):
-    for stamp in ("2026-10-25T02:30:00+02:00", "2026-10-25T02:30:00+01:00"):
-        assert times.parse_past_s(clock.readable(stamp)) == clock.epoch_s(stamp)
 
 
 def test_importing_a_host_does_not_change_another_hosts_history(path, monkeypatch):

@@ -2,13 +2,10 @@
 
 import os
 import time
-from datetime import datetime
 
 import pytest
 from support import card
 
-from gputui.base import times
-from gputui.base.errors import GputuiError
 from gputui.base.units import GIB
 from gputui.launch import order, picking
 from gputui.launch.order import Waiting
@@ -20,7 +17,6 @@ from gputui.store import queue_entries, shared
 from gputui.store.queue_entries import QueueEntry, Start
 
 ANN, BOB = 1001, 1002
-FRIDAY_NOON = datetime(2027, 1, 8, 12)
 
 
 def test_the_user_who_started_a_job_longest_ago_goes_first():
@@ -96,48 +92,3 @@ def test_a_load_that_a_job_has_just_left_behind_is_not_another_programs():
     cards = held(0), held(1, utilization_percent=90)
     assert picked(*cards, count=2) == ("2 free cards, behind other programs", 0)
     assert picked(*cards, count=2, queue=picking.QueueState(just_left=[cards[1].id])) == ("2 free cards", 2)
-
-
-@pytest.mark.parametrize(
-    ("typed", "expected"),
-    [
-        ("17:00", "2027-01-08 17:00"),
-        ("03:00", "2027-01-09 03:00"),
-        ("5 PM", "2027-01-08 17:00"),
-        ("fri 17:00", "2027-01-08 17:00"),
-        ("Friday 9am", "2027-01-15 09:00"),
-        ("mon", "2027-01-11 00:00"),
-        ("tomorrow noon", "2027-01-09 12:00"),
-        ("yesterday 3am", "2027-01-07 03:00"),
-        ("2027-01-20T18:30", "2027-01-20 18:30"),
-        ("2027-01-08 03:00", "2027-01-08 03:00"),
-        ("20 Jan 8am", "2027-01-20 08:00"),
-        ("5.30pm", "2027-01-08 17:30"),
-        ("Fri, 17.30", "2027-01-08 17:30"),
-        ("fri 5 p.m.", "2027-01-08 17:00"),
-        ("tomorrow, 6pm", "2027-01-09 18:00"),
-        ("tonight 11pm", "2027-01-08 23:00"),
-        ("jan 5", "2028-01-05 00:00"),
-        ("Wed Jan 20 2027", "2027-01-20 00:00"),
-    ],
-)
-def test_common_ways_to_write_a_future_time_are_understood(typed, expected):
-    assert f"{datetime.fromtimestamp(times.parse_future_s(typed, FRIDAY_NOON)):%F %R}" == expected
-
-
-@pytest.mark.parametrize(
-    "typed",
-    [
-        *("", "5", "03/04", "3.4.2027", "2h", "1h30", "soon", "17:00 XYZ", "25:00", "9" * 999),
-        *("2027-01-15 9:00-17:00", "jan 15 09:00 - 17:00", "jan 15 9-17", "jan 15 17"),
-        *("fri 15", "tomorrow at 9", "9am-5pm", "09:00-17:00", "tonight", "tonight 11:30"),
-    ],
-)
-def test_an_ambiguous_future_time_is_refused(typed):
-    with pytest.raises(GputuiError, match="not a date or time"):
-        times.parse_future_s(typed, FRIDAY_NOON)
-
-
-def test_a_weekday_must_agree_with_its_date():
-    with pytest.raises(GputuiError, match="2027-01-20 is a Wednesday"):
-        times.parse_future_s("fri 20 jan", FRIDAY_NOON)

@@ -29,7 +29,7 @@ async def ask_for_time(app: BaseApp) -> None:
     from gputui.ui.dialogs.question import Paragraph, QuestionOption
 
     async def go() -> None:
-        await go_to(app, times.parse_past_s(prompt.text))
+        await go_to(app, times.parse_at_s(prompt.text))
         prompt.close()
 
     if not {"history", "replay"} & app.state.modes:

@@ -3,7 +3,6 @@
 import time
 from functools import partial
 
-from gputui.base import units
 from gputui.base.errors import GputuiError
 from gputui.base.text import printable, sentence
 from gputui.controls.base import ReservationRequest
@@ -21,20 +20,13 @@ REASON = Field("Reason", "none; all users can read it")
 OWNER = Field("For user", "you")
 
 
-def _parse_end_s(text: str) -> float:
-    if text.replace(".", "", 1).isdecimal():
-        raise GputuiError(f"add a unit, as in {text}h, or give an end such as 17:00")
-    is_length = text[-1].isalpha() and units.try_parse_time_s(text.removeprefix("in "))
-    return time.time() + units.parse_time_s(text.removeprefix("in ")) if is_length else reserving.parse_end_s(text)
-
-
 def _report(app: BaseApp, messages: list[str]) -> None:
     app.controls().refresh()
     app.show_message(" ".join(sentence(f"GPU {message}") for message in messages))
 
 
 async def _reserve(app: BaseApp, cards: list[Device], form: Form) -> None:
-    until_s = form.parsed(END, _parse_end_s) or time.time() + reserving.DEFAULT_DURATION_S
+    until_s = form.parsed(END, reserving.parse_end_s) or time.time() + reserving.DEFAULT_DURATION_S
     request = ReservationRequest(until_s, form.parsed(REASON, printable), form.text(OWNER) or None)
     messages = await app.background.in_disk_thread(
         partial(app.controls().reserve, cards, app.fleet.local_devices, request)

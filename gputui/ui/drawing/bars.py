@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from gputui.base import units
+from gputui.base import clock, units
 from gputui.base.text import count
 from gputui.render import card_text
 from gputui.render.lines import Line, joined, line_width, optional, spread
@@ -49,7 +49,7 @@ def title_bar(state: DashboardState, page: str, width: int) -> Drawn:
         used = f"{first.memory_used_bytes / units.GIB:.0f}/{first.memory_total_bytes / units.GIB:.0f}G"
         right.append([("CPU ", "muted"), (card_text.number(first.cpu_percent, "%").rjust(3), "")])
         right.append([("RAM ", "muted"), (used, "")])
-    right.append([(first.time[11:16], "muted")])
+    right.append([(clock.time_of_day(first.time), "muted")])
     while right and line_width(left) + line_width(joined(right, ("   ", ""))) >= width - 1:
         right.pop()
     return Drawn([spread(left, joined(right, ("   ", "")), width - 1)])
