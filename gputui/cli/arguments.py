@@ -29,6 +29,7 @@ def checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        self.color = False  # Python 3.14 would put escape sequences in the usage text, which `parse` searches
         self._add = self.add_argument
 
     def section(self, title: str) -> None:

@@ -28,6 +28,13 @@ def test_help_takes_a_command(capsys):
     assert "--retries" in help_text(capsys, "help", "run") == help_text(capsys, "run", "--help")
 
 
+def test_the_hint_about_cards_is_given_on_a_colour_terminal(capsys, monkeypatch):
+    monkeypatch.setenv("PYTHON_COLORS", "1")
+    with pytest.raises(SystemExit):
+        parser.parse(["list", "0"])
+    assert "cards go after -g" in capsys.readouterr().err
+
+
 def test_the_man_page_is_up_to_date_with_the_parser():
     made = subprocess.run(ROOT / "docs/man/make", capture_output=True, text=True, check=True).stdout
     assert made.split() == (ROOT / "docs/man/gputui.1").read_text().split(), "see docs/man/make"
