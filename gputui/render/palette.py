@@ -37,8 +37,9 @@ def colour_count() -> int:
 def _supports_utf8() -> bool:
     """Return whether the terminal can show UTF-8. Assume so if no locale is set, as in many containers."""
     locale = os.environ.get("LC_ALL") or os.environ.get("LC_CTYPE") or os.environ.get("LANG") or "utf8"
-    # Python replaces a C locale with C.UTF-8 in LC_CTYPE.
-    was_c = os.environ.get("LANG") in ("C", "POSIX") and sys.flags.utf8_mode and locale == os.environ.get("LC_CTYPE")
+    # Python replaces a C locale with one of these in LC_CTYPE, and turns on UTF-8 mode. From 3.15, it is always on.
+    is_replacement = locale == os.environ.get("LC_CTYPE") and locale in ("C.UTF-8", "C.utf8", "UTF-8")
+    was_c = os.environ.get("LANG") in ("C", "POSIX") and sys.flags.utf8_mode and is_replacement
     names = (locale, sys.stdout.encoding or "utf8")
     return not was_c and all("utf8" in name.lower().replace("-", "") for name in names)
 

@@ -1,6 +1,8 @@
 """The panels, drawn with no terminal."""
 
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pyte
@@ -179,6 +181,16 @@ def test_a_new_test_of_a_card_hides_its_earlier_pass_but_not_a_failure():
     state = DashboardState(Fleet.of(1, 1), View(), Preferences(), work, frozenset())
     shown = re.findall(r"(\d) .*(PASS|FAIL).*run (\d)", text_of(stress.progress(state, 120).lines))
     assert shown == [("1", "FAIL", "1"), ("2", "PASS", "1"), ("0", "PASS", "2"), ("1", "PASS", "2")]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"), [("pass", "False"), ("os.environ['LC_CTYPE'] = 'de_DE.UTF-8'", "True")]
+)
+def test_lc_ctype_overrides_a_c_locale_in_utf8_mode(change, expected):
+    """The script sets the variable itself, because Python would replace a locale that is not installed."""
+    script = f"import os; {change}; from gputui.render import palette; print(palette._supports_utf8())"
+    env = {"LANG": "C", "PYTHONUTF8": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip() == expected
 
 
 def test_wide_characters_are_wrapped_by_their_cells():
