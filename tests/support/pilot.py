@@ -23,9 +23,10 @@ class User:
         await self.pilot.pause()
 
     async def until(self, condition):
-        async with asyncio.timeout(TIMEOUT_S):
-            while not condition():
-                await asyncio.sleep(0.01)
+        ends_at = time.monotonic() + TIMEOUT_S
+        while not condition():
+            assert time.monotonic() < ends_at, f"waited in vain:\n{self.text}"
+            await asyncio.sleep(0.01)
 
     @property
     def strips(self):
