@@ -68,7 +68,10 @@ def _between(low: float, high: float) -> Callable[[Any], float]:
     return parse
 
 
-_percent = _between(0, 100)
+def _percent(value: Any) -> float:
+    if 0 < (percent := _between(0, 100)(value)) < 1:
+        raise GputuiError(f"{value!r} is less than 1 percent; for {100 * percent:g} %, write {100 * percent:g}")
+    return percent
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -100,10 +103,16 @@ def _pci_ids(value: Any) -> tuple[str, ...]:
     return ids
 
 
+def _members(value: Any) -> tuple[str, ...]:
+    if not (hosts := _texts(value)):
+        raise GputuiError("the group is empty; add a host, or remove the group")
+    return hosts
+
+
 def _groups(value: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(value, dict):
         raise GputuiError('expected a [hosts] table with lines such as lab = ["rig1", "rig2"]')
-    return {name: _texts(members) for name, members in value.items()}
+    return {name: _members(members) for name, members in value.items()}
 
 
 def _setting(default: Any, key: str, parse: Callable[[Any], Any]) -> Any:
@@ -193,7 +202,22 @@ def load_or_default(warn: Callable[[str], None]) -> Settings:
         return Settings()
 
 
+def _check_groups(file: TomlFile) -> None:
+    """Report a bad entry of [hosts] with its own name and line. It is often a setting that was added at the end."""
+    groups = file.values.get("hosts")
+    for name, members in groups.items() if isinstance(groups, dict) else ():
+        is_setting = name in _BY_KEY or name == "version"
+        try:
+            if name == "count_as_gpus":  # its value is a list too, so it would pass for a group
+                raise GputuiError("not a group")
+            _members(members)
+        except GputuiError as error:
+            message = f"{name} belongs above the first [section]" if is_setting else str(error)
+            raise file.error(["hosts", name], message) from None
+
+
 def _from_file(file: TomlFile) -> dict[str, Any]:
+    _check_groups(file)
     flat: dict[str, Any] = {}
     for key, value in file.values.items():
         is_section = isinstance(value, dict) and key not in _BY_KEY
