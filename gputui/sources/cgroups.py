@@ -10,6 +10,7 @@ from gputui.sources import sysfs
 # every process is inside some unit.
 PATTERNS: list[tuple[Literal["docker", "podman", "kubernetes", "slurm", "systemd"], str]] = [
     ("slurm", r"slurm[^\n]*/job_(\w+)"),
+    ("slurm", r"slurmstepd\.scope/(s[0-9A-Z]{13})\b"),  # from 26.05 on, Slurm names a job's cgroup by its SLUID
     ("kubernetes", r"kubepods[^\n]*pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})"),
     ("podman", r"libpod-([0-9a-f]{12})"),
     ("docker", r"docker[-/]([0-9a-f]{12})"),

@@ -30,6 +30,7 @@ POD = "0b1c2d3e-4f50-6172-8394-a5b6c7d8e9f0"
             ("kubernetes", POD),
         ),
         ("0::/system.slice/slurmstepd.scope/job_48211/step_0/user/task_0", ("slurm", "48211")),
+        ("0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_0/user/task_0", ("slurm", "s5K1KKYAYG5D00")),
         ("4:devices:/slurm/uid_1000/job_7/step_batch", ("slurm", "7")),
         ("0::/system.slice/ollama.service", ("systemd", "ollama.service")),
         ("0::/user.slice/user@1000.service/app.slice/train.service", ("systemd", "train.service")),
