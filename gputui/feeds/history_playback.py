@@ -45,6 +45,12 @@ class HistoryPlayback:
     def at_time(self, time_s: float) -> Frame:
         return self.before(round(1000 * time_s) + 1) or self.first
 
+    def moved(self, frame: Frame, seconds: float) -> Frame:
+        return self.at_time(frame.time_s + seconds)
+
+    def at_position(self, offset: int) -> Frame:
+        return self.at_time(offset / 1000)
+
     def next_event(self, after: Frame, before: float = inf, is_wanted: Callable[[], bool] = always) -> Frame | None:
         events = self.archive.events(Period(after.end, int(min(before - 1, Period().end_ms))))
         event = next((event for event in events if event.host == self.host), None)

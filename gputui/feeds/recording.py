@@ -16,6 +16,7 @@ from gputui.model.snapshot import Snapshot
 MAX_BAD_LINES = 100  # in a row; a single bad line is normal after a power failure
 GZIP_START = b"\x1f\x8b"
 BLOCK_BYTES = 2**16
+MAX_CLOCK_CHANGES = 100  # a search for a time gives up after the clock has been set back this often
 _HAS_EVENTS = re.compile(rb'"events": ?\[\{')
 _STATES = re.compile(rb'"state": ?"([a-z-]+)"')
 
@@ -44,6 +45,8 @@ class Playable(Protocol):
     def at_or_after(self, offset: int) -> Frame | None: ...
     def before(self, offset: int) -> Frame | None: ...
     def at_time(self, time_s: float) -> Frame: ...
+    def moved(self, frame: Frame, seconds: float) -> Frame: ...
+    def at_position(self, offset: int) -> Frame: ...
     def next_event(self, after: Frame, before: float = inf, is_wanted: Callable[[], bool] = always) -> Frame | None: ...
     def close(self) -> None: ...
 
@@ -117,17 +120,45 @@ class Recording:
             offset = block_start
         return 0
 
-    def at_time(self, time_s: float) -> Frame:
-        """Return the last recorded snapshot at or before `time_s`, or the first snapshot if all are later."""
-        best, low, high = self.first, self.first.end, self.last.end
-        while low < high:
-            middle = max(low, self._line_start((low + high) // 2))
-            frame = self.at_or_after(middle)
-            if frame and frame.time_s <= time_s:
-                best, low = frame, frame.end
+    def at_position(self, offset: int) -> Frame:
+        return self.at_or_after(self._line_start(max(0, min(offset, self.last.start)))) or self.last
+
+    def _furthest(self, frame: Frame, limit_s: float, direction: int) -> Frame:
+        """Return the furthest snapshot in `direction` that lies neither past `limit_s` nor past a change of the clock.
+
+        A clock can be set back, so the file as a whole is not sorted. The search therefore takes growing steps from
+        `frame`, and bisects only the last of them.
+        """
+        step, is_growing = frame.end - frame.start, True
+        while True:
+            neighbour = self.at_or_after(frame.end) if direction > 0 else self.before(frame.start)
+            if neighbour is None:
+                return frame
+            is_far = step > max(frame.end - frame.start, neighbour.end - neighbour.start)
+            other = self.at_position(frame.start + direction * step) if is_far else neighbour
+            has_moved = direction * (other.start - frame.start) > 0
+            if has_moved and direction * frame.time_s <= direction * other.time_s <= direction * limit_s:
+                frame, step = other, 2 * step if is_growing else step // 2
+            elif is_far:
+                step, is_growing = step // 2, False
             else:
-                high = middle
-        return best
+                return frame
+
+    def moved(self, frame: Frame, seconds: float) -> Frame:
+        """Return the snapshot that was current `seconds` after `frame`, stopping where the clock was set back."""
+        target_s = frame.time_s + seconds
+        found = self._furthest(frame, target_s, 1 if seconds >= 0 else -1)
+        return self.before(found.start) or found if found.time_s > target_s else found
+
+    def at_time(self, time_s: float) -> Frame:
+        """Return the latest recorded snapshot at or before `time_s`, or the first snapshot if all are later."""
+        found, start = [], self.first
+        for _ in range(MAX_CLOCK_CHANGES):
+            found.append(nearest := self._furthest(start, time_s, 1))
+            if (following := self.at_or_after(self._furthest(nearest, inf, 1).end)) is None:
+                break
+            start = following
+        return max((one for one in found if one.time_s <= time_s), key=lambda one: one.time_s, default=self.first)
 
     def next_event(self, after: Frame, before: float = inf, is_wanted: Callable[[], bool] = always) -> Frame | None:
         """Return the next recorded snapshot that has an alert or a change in a card's state, or None.

@@ -28,11 +28,19 @@ class ReplayFeed(Feed):
         self._commands: Inbox[Callable[[], None]] = Inbox()
         self.speed, self.paused, self._remark = 1.0, False, ""
         second = recording.at_or_after(recording.first.end)
-        self.interval_s = max(0.01, second.time_s - recording.first.time_s) if second else 1.0
+        apart_s = second.time_s - recording.first.time_s if second else -1
+        self.interval_s = max(0.01, apart_s) if apart_s >= 0 else 1.0
+
+    @property
+    def end_s(self) -> float:
+        return max(self._recording.first.time_s, self._recording.last.time_s)
 
     def caption(self) -> str:
-        start_s, end_s = self._recording.first.time_s, self._recording.last.time_s
-        position = f"{units.duration(max(0, self._frame.time_s - start_s))}/{units.duration(max(0, end_s - start_s))}"
+        first, last, frame = self._recording.first, self._recording.last, self._frame
+        if first.time_s <= frame.time_s <= last.time_s:
+            position = f"{units.duration(frame.time_s - first.time_s)}/{units.duration(last.time_s - first.time_s)}"
+        else:  # the clock was set back
+            position = f"{(frame.start - first.start) / max(1, last.start - first.start):.0%}"
         skipped = f", {count(len(damaged), 'damaged line')} skipped" if (damaged := self._recording.damaged) else ""
         return f"REPLAY {clock.readable(self._frame.snapshot.time)} {position} {self._pace()}{skipped}"
 
@@ -53,7 +61,7 @@ class ReplayFeed(Feed):
                 command = self._commands.get(None if wait_s is None else max(wait_s, MIN_FRAME_S))
             except Empty:
                 assert following
-                ahead = self._recording.at_time(self._frame.time_s + (time.monotonic() - began_at) * self.speed)
+                ahead = self._recording.moved(self._frame, (time.monotonic() - began_at) * self.speed)
                 self._advance(ahead if ahead.start > following.start else following, following)
             else:
                 self._remark = ""
@@ -97,7 +105,7 @@ class ReplayFeed(Feed):
 
     def seek(self, seconds: float) -> None:
         def command() -> None:
-            recording, frame = self._recording, self._recording.at_time(self._frame.time_s + seconds)
+            recording, frame = self._recording, self._recording.moved(self._frame, seconds)
             if seconds > 0 and frame.start == self._frame.start:  # the next frame is more than `seconds` away
                 frame = recording.at_or_after(frame.end) or frame
             self._show(frame, jumped=True)
@@ -109,7 +117,14 @@ class ReplayFeed(Feed):
         self._commands.put(lambda: self._show(self._recording.at_time(time_s), jumped=True))
 
     def seek_share(self, share: float) -> None:
-        self.seek(share * (self._recording.last.time_s - self._recording.first.time_s))
+        def command() -> None:
+            recording, frame = self._recording, self._frame
+            found = recording.at_position(frame.start + round(share * (recording.last.start - recording.first.start)))
+            if share > 0 and found.start == frame.start:
+                found = recording.at_or_after(frame.end) or frame
+            self._show(found, jumped=True)
+
+        self._commands.put(command)
 
     def next_event(self) -> None:
         def command() -> None:

@@ -5,6 +5,7 @@ import subprocess
 from support import AMD, NVIDIA, card, devices, gputui, recording, rig, rig_of, set_nvml, snapshot, write
 from support.pilot import piloted
 
+from gputui.base import clock
 from gputui.feeds.feed import Feed, Update
 from gputui.feeds.recording import Recording
 from gputui.feeds.replay import ReplayFeed
@@ -242,6 +243,8 @@ async def test_the_replays_controls(user):
     await user.sees("That key is disabled")
     await user.press(*"+" * 9, "space")
     await user.sees("59m59s/59m59s end")
+    await user.press("escape", "@", *clock.time_of_day(clock.timestamp(1_800_000_600)), "enter")
+    await user.sees(" 10m00s/")
 
 
 class Dying(Feed):

@@ -57,3 +57,16 @@ def test_seeking_finds_the_last_frame_that_is_not_later(tmp_path):
         98,
         98,
     ]
+
+
+@pytest.mark.parametrize("back_s", [3600, 250])
+def test_moving_and_seeking_work_on_both_sides_of_a_clock_that_was_set_back(tmp_path, back_s):
+    def second_of(frame):
+        return frame.time_s - 1_800_000_000
+
+    seconds = [*range(100), *range(100 - back_s, 200 - back_s)]
+    file = Recording(recording(tmp_path / "file", (snapshot(card(), at_s=at) for at in seconds)))
+    assert [second_of(file.moved(file.first, by)) for by in (0.5, 1, 60, 1000)] == [0, 1, 60, 99]
+    assert [second_of(file.moved(file.last, -by)) for by in (0.5, 60, 1000)] == [198 - back_s, 139 - back_s, 99]
+    assert [second_of(file.at_time(1_800_000_000 + at)) for at in seconds[::9]] == seconds[::9]
+    assert [file.at_position(offset) for offset in (-1, 5, 10**9)] == [file.first, file.first, file.last]

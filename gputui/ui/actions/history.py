@@ -1,6 +1,7 @@
 """Playing back the history, reading the usage report, and starting or stopping the recorder."""
 
 import time
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,9 @@ async def ask_for_time(app: BaseApp) -> None:
     from gputui.ui.dialogs.question import Paragraph, QuestionOption
 
     async def go() -> None:
-        await go_to(app, times.parse_at_s(prompt.text))
+        feed = app.feeds[0]  # in a recording, 03:00 means the last 03:00 that it has, and not today's
+        now = datetime.fromtimestamp(feed.end_s) if isinstance(feed, ReplayFeed) and not feed.has_history else None
+        await go_to(app, times.parse_at_s(prompt.text, now))
         prompt.close()
 
     if not {"history", "replay"} & app.state.modes:
