@@ -58,14 +58,19 @@ def main(arguments: "Namespace") -> int:
         from gputui.ui.setup import Setup
         from gputui.ui.start import run
 
-        return run(Setup(feeds, settings, has_theme_flag=arguments.theme is not None), updates)
+        return run(Setup(feeds, settings, has_theme_flag=arguments.theme is not None, is_served=_is_served()), updates)
     finally:
         for feed in feeds:
             feed.close()
 
 
+def _is_served() -> bool:
+    """Return whether the dashboard runs under `textual serve`."""
+    return os.environ.get("TEXTUAL_DRIVER", "").endswith("WebDriver")
+
+
 def _has_screen() -> bool:
-    if os.environ.get("TEXTUAL_DRIVER", "").endswith("WebDriver"):  # under `textual serve`
+    if _is_served():
         return True
     return all(map(SYSTEM.is_terminal, (sys.stdin, sys.stdout))) and os.environ.get("TERM") != "dumb"
 

@@ -72,6 +72,8 @@ class BaseApp(CellFilteredApp, inherit_bindings=False):
         """
         if self.playback_feed:
             raise GputuiError("That key is disabled while you view the history. Press Esc to return to now.")
+        if self.setup.is_view_only:
+            raise GputuiError("That key is disabled in a browser, since anyone can open this page.")
         if self.setup.controls is None:
             raise GputuiError("That key is disabled, since the dashboard is not showing this machine's live readings.")
         if to_act and self.settings.readonly:

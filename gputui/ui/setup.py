@@ -17,15 +17,19 @@ from gputui.ui.state import BackgroundWork, DashboardState, Fleet, View
 
 
 class Setup:
-    def __init__(self, feeds: Sequence[Feed], settings: Settings, *, has_theme_flag: bool = False) -> None:
+    def __init__(
+        self, feeds: Sequence[Feed], settings: Settings, *, has_theme_flag: bool = False, is_served: bool = False
+    ) -> None:
         """Load the preferences and the theme. Raise GputuiError if the configured theme is broken."""
         self.feeds, self.settings, self._has_theme_flag = feeds, settings, has_theme_flag
         self.fleet = Fleet.of(len(feeds), getattr(feeds[0], "interval_s", settings.interval_s))
         self.notices: list[str] = []
-        self.saves_preferences = feeds[0].is_real
+        # A page in a browser has no password, so whoever opens it may look, but must not get this user's rights.
+        self.is_view_only = is_served and feeds[0].is_real
+        self.saves_preferences = feeds[0].is_real and not is_served
         self.preferences = self._load_preferences()
         self.palette = self._first_palette()
-        self.controls = _controls(feeds[0])
+        self.controls = None if self.is_view_only else _controls(feeds[0])
         is_here = self.controls is not None
         # The modes decide which keys are offered. "here": the cards can be controlled from this process. "act": keys
         # may change them. "hosts": several hosts are shown. "history": this machine's history covers the cards.
