@@ -79,7 +79,7 @@ def generate(path):
                 for at_s in times_s
             )
             with mock.patch.object(writing, "TIERS", tiers), database.transaction(path, writes=True) as file:
-                writing.add(file, (piece for one in snapshots for piece in slicer.add(one)), frozenset())
+                writing.add(file, (piece for one in snapshots for piece in slicer.add(one)), frozenset(), ())
     with database.transaction(path, writes=True) as file:
         pruning.prune(file, 2**40)
 

@@ -1,10 +1,11 @@
 """The commands that read the history: `events`, `usage` and `list --at`."""
 
 from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gputui.base import clock, times
-from gputui.base.errors import SUCCESS, GputuiError
+from gputui.base.errors import INCONCLUSIVE, SUCCESS, GputuiError
 from gputui.base.records import replace
 from gputui.cli import output
 from gputui.cli.arguments import as_flags
@@ -27,6 +28,7 @@ class EventList:
     schema: int = SCHEMA
     host: str
     events: list[Event]
+    left_out: tuple[str, ...] = ()  # why the list is known to be partial
 
 
 def _period_s(arguments: Namespace, *, is_closed: bool = False) -> tuple[float | None, float | None]:
@@ -50,16 +52,22 @@ def _period_flags(arguments: Namespace, *, is_closed: bool = False) -> list[str]
     return as_flags(own=True, since=since, until=until)
 
 
-def _warn_of_unread_parts(archive: Archive) -> None:
-    for trouble in sorted(archive.read_errors):
-        output.print_message(f"warning: part of the history was left out, since {trouble}")
+def _report_left_out(reasons: Sequence[str]) -> int:
+    """Print why a result is partial, and return the exit status for that result."""
+    for reason in reasons:
+        output.print_message(f"part of the history was left out: {reason}")
+    return INCONCLUSIVE if reasons else SUCCESS
+
+
+def _report_hosts(documents: Mapping[str, EventList | Usage]) -> int:
+    return _report_left_out([f"{host}: {reason}" for host, own in documents.items() for reason in own.left_out[:10]])
 
 
 def snapshot_at(when: str) -> Snapshot:
     from gputui.feeds.history_playback import HistoryPlayback
 
     playback = HistoryPlayback(Archive(), times.parse_at_s(when))
-    _warn_of_unread_parts(playback.archive)
+    _report_left_out(playback.archive.left_out(None))
     gap = "nothing was recorded at that time; showing the last earlier snapshot: " if playback.is_in_a_gap else ""
     output.print_message(f"{gap}{playback.host} as it was at {clock.readable(playback.start_frame.snapshot.time)}")
     return playback.start_frame.snapshot
@@ -81,12 +89,12 @@ def events(arguments: Namespace) -> int:
         Period(round(1000 * (since_s or 0)), Period().end_ms if until_s is None else round(1000 * until_s))
     )
     found = [event for event in found if event.host == SYSTEM.host_name() or not arguments.own]
-    _warn_of_unread_parts(archive)
+    left_out = archive.left_out(since_s)
     if arguments.json:
-        output.print_json(EventList(host=SYSTEM.host_name(), events=found))
-    else:
+        output.print_json(EventList(host=SYSTEM.host_name(), events=found, left_out=left_out))
+    elif found or not left_out:
         _print_events(found, settings)
-    return SUCCESS
+    return _report_left_out(left_out)
 
 
 def _print_usage(used: Usage, arguments: Namespace, settings: Settings) -> None:
@@ -103,12 +111,11 @@ def usage(arguments: Namespace) -> int:
     used = accounts.summarize(
         archive, *_period_s(arguments), arguments.by, SYSTEM.host_name() if arguments.own else None
     )
-    _warn_of_unread_parts(archive)
     if arguments.json:
         output.print_json(used)
     else:
         _print_usage(used, arguments, settings)
-    return SUCCESS
+    return _report_left_out(used.left_out)
 
 
 def events_of_hosts(arguments: Namespace) -> int:
@@ -124,7 +131,7 @@ def events_of_hosts(arguments: Namespace) -> int:
     if answers.documents and not arguments.json:
         found = [replace(event, host=host) for host, document in answers.documents.items() for event in document.events]
         _print_events(sorted(found, key=lambda event: clock.epoch_s(event.time)), settings)
-    return answers.status()
+    return answers.status(_report_hosts(answers.documents))
 
 
 def _to_local_time(stamp: str) -> str:
@@ -148,4 +155,4 @@ def usage_of_hosts(arguments: Namespace) -> int:
     )
     if answers.documents and not arguments.json:
         _print_usage(accounts.merge_hosts(answers.documents, arguments.by), arguments, settings)
-    return answers.status()
+    return answers.status(_report_hosts(answers.documents))

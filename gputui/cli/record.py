@@ -11,8 +11,8 @@ from gputui.base import clock, units
 from gputui.base.errors import FAULT_FOUND, INCONCLUSIVE, SUCCESS, GputuiError, UnknownError
 from gputui.base.text import count
 from gputui.cli import output, watch
-from gputui.cli.arguments import as_flags
 from gputui.history import control, files
+from gputui.history.options import Options
 from gputui.history.recorder import Recorder, recorder_lock
 from gputui.model.snapshot import SCHEMA, Event
 from gputui.monitor.alert_command import AlertCommand
@@ -50,8 +50,8 @@ def _record(path: Path, settings: Settings, arguments: Namespace) -> int:
     return SUCCESS
 
 
-def _status(paths: list[Path], *, as_json: bool) -> int:
-    statuses = [control.status(path) for path in paths]
+def _status(path: Path, *, as_json: bool) -> int:
+    statuses = [control.status(one) for one in files.existing() if one == path or path != files.SYSTEM_FILE]
     if as_json:
         output.print_json({"schema": SCHEMA, "histories": statuses})
     for one in () if as_json else statuses:
@@ -59,7 +59,7 @@ def _status(paths: list[Path], *, as_json: bool) -> int:
         extent = f", from {clock.readable(one.first)} to {clock.readable(one.last)}" if one.first and one.last else ""
         output.write("\n  ".join([f"{one.path}: {doing}; {units.size(one.size_bytes)}{extent}", *one.troubles]))
     if not statuses:
-        output.print_message(files.NO_HISTORY)
+        output.print_message(files.describe_missing(path))
     return SUCCESS if any(one.pid for one in statuses) else INCONCLUSIVE
 
 
@@ -94,10 +94,20 @@ def _test_alert(settings: Settings) -> int:
     return FAULT_FOUND if errors else SUCCESS
 
 
+def _refuse_unused_flags(arguments: Namespace) -> None:
+    """Refuse the flags that would seem to change a recorder, but that the chosen mode does not use."""
+    mode = "--stop" if arguments.stop else "--status" if arguments.status else None
+    if arguments.on_alert is not None and (mode or arguments.recording is not None):
+        raise GputuiError(f"--on-alert does nothing with {mode or '--import'}; give it when you start the recorder")
+    if arguments.commands and (mode or arguments.test_alert):
+        raise GputuiError(f"--commands does nothing with {mode or '--test-alert'}; give it when you start the recorder")
+
+
 def main(arguments: Namespace) -> int:
     path = files.SYSTEM_FILE if arguments.system else files.own_file()
+    _refuse_unused_flags(arguments)
     if arguments.status:
-        return _status([one for one in files.existing() if one == path or not arguments.system], as_json=arguments.json)
+        return _status(path, as_json=arguments.json)
     if arguments.json:
         output.print_message("warning: --json changes nothing without --status")
     if arguments.stop:
@@ -112,7 +122,7 @@ def main(arguments: Namespace) -> int:
         return _import(path, settings, arguments)
     if not arguments.detach:
         return _record(path, settings, arguments)
-    given = {name: getattr(arguments, name) for name in ("system", "commands", "on_alert")}
-    output.print_message(control.start(path, as_flags(interval=f"{settings.interval_s:f}", **given)))
+    on_alert = None if arguments.on_alert is None else settings.alert_command
+    output.print_message(control.start(path, Options(arguments.interval, arguments.commands, on_alert)))
     output.warn_of_logout()
     return SUCCESS

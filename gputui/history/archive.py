@@ -8,11 +8,13 @@ from typing import NamedTuple, TypeVar
 from gputui.base import clock
 from gputui.base.errors import UnknownError
 from gputui.base.records import replace
-from gputui.history import database, files, frames, unclean_exit
+from gputui.history import database, files, frames, host_names, unclean_exit
 from gputui.history.slices import time_ms
 from gputui.history.unclean_exit import FOREVER_MS
 from gputui.model import codec
 from gputui.model.snapshot import JOB_EVENT_CODES, Event, Snapshot
+from gputui.store import storage
+from gputui.store.sqlite import EmptyError
 from gputui.system import SYSTEM
 
 T = TypeVar("T")
@@ -22,7 +24,7 @@ UNSHARED = ("history", *JOB_EVENT_CODES)  # the codes of events that only one of
 
 class NoHistoryError(UnknownError):
     def __init__(self) -> None:
-        super().__init__(files.NO_HISTORY)
+        super().__init__(files.describe_missing(files.own_file()))
 
 
 class Period(NamedTuple):
@@ -58,6 +60,7 @@ class Archive:
 
     def __init__(self, paths: Sequence[Path] | None = None) -> None:
         self._paths = files.existing() if paths is None else paths
+        self._own_names = {path: files.own_names(path) for path in self._paths}
         self.read_errors: set[str] = set()
 
     def read_each(self, read: Callable[[sqlite3.Connection], T]) -> list[T]:
@@ -66,13 +69,33 @@ class Archive:
         for path in self._paths:
             try:
                 with database.transaction(path) as file:
+                    host_names.show_as(file, self._own_names[path], SYSTEM.host_name())
                     results.append(read(file))
+            except EmptyError:
+                continue
             except UnknownError as error:
                 errors.append(str(error))
-        if not results:
-            raise UnknownError("; ".join(errors)) if errors else NoHistoryError()
         self.read_errors.update(errors)
+        if not results:
+            raise self.nothing_found()
         return results
+
+    def nothing_found(self) -> UnknownError:
+        """Return the error for a query without any data. An unreadable history is not reported as a missing one."""
+        return UnknownError("; ".join(sorted(self.read_errors))) if self.read_errors else NoHistoryError()
+
+    def left_out(self, since_s: float | None) -> tuple[str, ...]:
+        """Return the reasons why the results so far are known to be partial, for a period that starts at `since_s`.
+
+        Without `since_s`, the period starts with the readable files, so a file that was set aside is not part of it.
+        """
+        lost = [
+            f"{aside} was damaged, and has the records until {clock.readable(clock.timestamp(changed_ns / 1e9))}"
+            for path in self._paths
+            for aside in files.set_aside(path)
+            if since_s is not None and (changed_ns := storage.changed_ns(aside) or 0) // 10**9 > since_s
+        ]
+        return (*sorted(self.read_errors), *lost)
 
     def extents(self) -> dict[str, Period]:
         """Return, for each host, the period from its first record to its last."""
@@ -83,7 +106,7 @@ class Archive:
                 known = found.get(host, Period(start_ms, end_ms))
                 found[host] = Period(min(known.start_ms, start_ms), max(known.end_ms, end_ms))
         if not found:
-            raise NoHistoryError
+            raise self.nothing_found()
         return found
 
     def host_at(self, at_ms: int) -> str:

@@ -4,14 +4,16 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from gputui.base import clock, units
 from gputui.base.errors import GputuiError, UnknownError
-from gputui.history import database, files, unclean_exit
+from gputui.base.text import join_and
+from gputui.history import database, files, options, unclean_exit
 from gputui.process import daemon
+from gputui.process.identity import ProcessId
 from gputui.store import paths, storage
 
 TIMEOUT_S = 20
@@ -28,18 +30,36 @@ class Status:
     troubles: list[str]
 
 
-def start(path: Path, flags: Sequence[str] = ()) -> str:
+def _flags(path: Path, given: options.Options) -> list[str]:
+    flags = ["--system"] * (path == files.SYSTEM_FILE) + ["--commands"] * given.commands
+    flags += [] if given.interval_s is None else [f"--interval={given.interval_s}"]
+    return flags if given.on_alert is None else [*flags, f"--on-alert={given.on_alert}"]
+
+
+def _check_flags(path: Path, running: ProcessId, given: options.Options) -> None:
+    if unmet := options.unmet_flags(path, running, given):
+        raise GputuiError(
+            f"PID {running.pid} is recording to {path} already, and cannot take {join_and(unmet)} while it runs; "
+            f"stop it with {files.command(path, '--stop')}, and then repeat this command"
+        )
+
+
+def start(path: Path, given: options.Options | None = None) -> str:
+    """Start a recorder unless one is running, and return a message. Raise GputuiError if a flag would be lost."""
+    given = given or options.Options()
     if running := files.recorder(path):
-        return f"PID {running.pid} is recording to {path} already"
+        _check_flags(path, running, given)
+        return f"PID {running.pid} is recording to {path} already, with the settings that it was started with"
     with tempfile.TemporaryFile("a+b") as stderr:
-        process = daemon.start("the recorder", "gputui.cli.main", ["record", *flags], stderr=stderr)
+        process = daemon.start("the recorder", "gputui.cli.main", ["record", *_flags(path, given)], stderr=stderr)
         daemon.wait_until(lambda: files.recorder(path) or process.poll() is not None, TIMEOUT_S)
         running = files.recorder(path)
         stderr.seek(0)
         lines = [line.removeprefix("gputui: ") for line in stderr.read(2**16).decode(errors="replace").splitlines()]
     if not running:
         raise UnknownError(f"the recorder has not started: {lines[-1] if lines else f'no answer in {TIMEOUT_S} s'}")
-    return "\n".join([*lines, f"PID {running.pid} is recording to {path}; `gputui record --stop` stops it"])
+    _check_flags(path, running, given)  # another command may have started its recorder first
+    return "\n".join([*lines, f"PID {running.pid} is recording to {path}; {files.command(path, '--stop')} stops it"])
 
 
 def stop(path: Path) -> str:
@@ -63,14 +83,14 @@ def status(path: Path) -> Status:
                 raise sqlite3.DataError(" ".join(flaw.split()))
     except UnknownError as error:
         troubles = [str(error)]
+    size_bytes, changed_s = 0, time.time()
+    with suppress(OSError):  # a file that is out of reach is among the troubles already
+        size_bytes, changed_s = os.stat(path).st_size, os.stat(path).st_mtime
     if storage.is_disk_full(path.parent):
         troubles.append("the disk is full, so readings are not being saved")
-    elif running and (silent_s := time.time() - os.stat(path).st_mtime) > BEHIND_S:
+    elif running and (silent_s := time.time() - changed_s) > BEHIND_S:
         hint = f"if the recording interval is shorter than that, look for errors in {paths.log_file().name}"
         troubles.append(f"nothing has been written for {units.duration(silent_s)}; {hint}")
-    troubles += [
-        f"a damaged history file was renamed to {aside}"
-        for aside in sorted(path.parent.glob(f"{path.name}.damaged-*[0-9]"))
-    ]
+    troubles += [f"a damaged history file was renamed to {aside}" for aside in files.set_aside(path)]
     first, last = (at_ms and clock.timestamp(at_ms / 1000) for at_ms in extent_ms)
-    return Status(str(path), running.pid if running else None, os.stat(path).st_size, first, last, troubles)
+    return Status(str(path), running.pid if running else None, size_bytes, first, last, troubles)

@@ -6,7 +6,8 @@ finer tier is only pruned sooner. All values are integers, which SQLite stores i
 """
 
 import sqlite3
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from gputui.store import sqlite
 
 VERSION = 1
 APPLICATION_ID = 0x47505554  # "GPUT"
-BUSY_TIMEOUT_S = 3
+READ_TIMEOUT_S, WRITE_TIMEOUT_S = 10, 3  # new readers must outlast a writer that waits for a stuck one
 DAY_MS = 86_400_000
 SERIES = ("load", "memory", "temperature", "power", "clock", "work", "tensor", "DRAM")  # as the graphs name them
 SCALES = {"memory": units.MIB}  # the unit in which a series is stored, if that differs from the reading's unit
@@ -59,8 +60,22 @@ def _schema() -> list[str]:
     return [f"CREATE TABLE {table}" for table in (*SHARED_TABLES, *own)]
 
 
-FORMAT = sqlite.DatabaseFormat("history", APPLICATION_ID, VERSION, _schema(), BUSY_TIMEOUT_S)
+FORMAT = sqlite.DatabaseFormat("history", APPLICATION_ID, VERSION, _schema(), READ_TIMEOUT_S, "EXCLUSIVE")
 
 
-def transaction(path: Path, *, writes: bool = False) -> AbstractContextManager[sqlite3.Connection]:
-    return sqlite.transaction(path, FORMAT, "rwc" if writes else "rw", writes=writes)
+@contextmanager
+def transaction(path: Path, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
+    """Open the history for one transaction. No reader can hold up a writer for longer than WRITE_TIMEOUT_S."""
+    with ExitStack() as stack:
+        if not writes:
+            file = stack.enter_context(sqlite.transaction(path, FORMAT, "rw", pragmas=["temp_store = MEMORY"]))
+        else:
+            format = FORMAT._replace(busy_timeout_s=WRITE_TIMEOUT_S)
+            try:
+                file = stack.enter_context(sqlite.transaction(path, format, "rwc", writes=True))
+            except sqlite.BusyError:
+                from gputui.history import unblocking
+
+                unblocking.replace_with_copy(path, format)
+                file = stack.enter_context(sqlite.transaction(path, format, "rwc", writes=True))
+        yield file

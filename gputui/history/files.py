@@ -9,7 +9,6 @@ from gputui.store import machine, storage
 from gputui.system import SYSTEM
 
 SYSTEM_FILE = Path("/var/lib/gputui/history.sqlite")
-NO_HISTORY = "there is no history yet; `gputui record --detach` starts one"
 
 
 def own_file() -> Path:
@@ -23,7 +22,7 @@ def own_file() -> Path:
 
 def existing() -> list[Path]:
     """Return the history files that exist. The system's file is first, and takes priority where the two overlap."""
-    return [path for path in (SYSTEM_FILE, own_file()) if os.path.exists(path)]
+    return [path for path in (SYSTEM_FILE, own_file()) if os.path.lexists(path)]
 
 
 def prepare(path: Path) -> None:
@@ -36,8 +35,35 @@ def prepare(path: Path) -> None:
             path.touch(0o600)
             path.chmod(0o644 if is_shared else 0o600)
             SYSTEM.give_to_folder_owner(path)
-    if path == own_file():
-        machine.register()
+    machine.register(_machine_record(path))
+
+
+def _machine_record(path: Path) -> Path | None:
+    return path.with_name("machine.json") if path == SYSTEM_FILE else None
+
+
+def own_names(path: Path) -> tuple[str, ...]:
+    """Return the host names that stand for this machine in a history file, oldest first."""
+    return machine.host_names(_machine_record(path))
+
+
+def command(path: Path, flag: str) -> str:
+    """Return the `record` command that applies `flag` to this history, as a message quotes it."""
+    return f"`gputui record --system {flag}` as root" if path == SYSTEM_FILE else f"`gputui record {flag}`"
+
+
+def describe_missing(path: Path) -> str:
+    """Return the message for a history that does not exist. It names any history that another host name has."""
+    message = f"there is no history yet; {command(path, '--detach')} starts one"
+    if others := sorted(other.name for other in path.parent.glob(machine.history_file("*").name) if other != path):
+        advice = f"If one is this machine's, from before a change of its name, rename that file to {path.name}"
+        return f"{message}. {path.parent} has histories of other host names: {', '.join(others[:5])}. {advice}"
+    return message
+
+
+def set_aside(path: Path) -> list[Path]:
+    """Return the damaged files that were renamed to make room for this history, oldest first."""
+    return sorted(path.parent.glob(f"{path.name}.damaged-*[0-9]"))
 
 
 def pid_file(path: Path) -> Path:

@@ -50,8 +50,10 @@ def _tier_of(database: sqlite3.Connection, host: str, at_ms: int, *, has_events:
     return TIERS[1] if has_events else TIERS[0]
 
 
-def save(database: sqlite3.Connection, at_ms: int, snapshot: Snapshot, private_fields: frozenset[str]) -> None:
-    data, host = _as_bytes(snapshot, private_fields), snapshot.host
+def save(
+    database: sqlite3.Connection, host: str, at_ms: int, snapshot: Snapshot, private_fields: frozenset[str]
+) -> None:
+    data = _as_bytes(snapshot, private_fields)
     query = "SELECT base, time_ms, snapshot FROM bases WHERE host = ? ORDER BY base DESC LIMIT 1"
     if (row := database.execute(query, [host]).fetchone()) and abs(row[1] - at_ms) < DAY_MS:
         base, dictionary = row[0], _unpacked(row[2], b"")
@@ -95,4 +97,4 @@ def nearest(database: sqlite3.Connection, host: str, at_ms: int, *, is_later: bo
         snapshot = codec.decode(Snapshot, json.loads(_unpacked(data, _unpacked(base, b""))), lenient=True)
     except ValueError as error:
         raise sqlite3.DataError(f"a snapshot in it cannot be read: {error}") from None
-    return replace(snapshot, time=clock.timestamp(found_ms / 1000))
+    return replace(snapshot, host=host, time=clock.timestamp(found_ms / 1000))

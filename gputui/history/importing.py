@@ -42,7 +42,7 @@ def import_snapshots(
     while batch := list(islice(slices, SLICES_PER_TRANSACTION)):
         found_ms += sum(piece.end_ms - piece.start_ms for piece in batch)
         with database.transaction(path, writes=True) as file:
-            new_ms += writing.add(file, batch, private_fields)
+            new_ms += writing.add(file, batch, private_fields, files.own_names(path))
             if pruning.is_full(file, limit_bytes):
                 was_full |= pruning.prune(file, limit_bytes)
     with database.transaction(path, writes=True) as file:

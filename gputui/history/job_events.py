@@ -18,7 +18,7 @@ def add(event: Event, limit_bytes: int) -> None:
 
     files.prepare(path := files.own_file())
     with database.transaction(path, writes=True) as file:
-        writing.add_events(file, [event])
+        writing.add_events(file, [event], files.own_names(path))
         pruning.prune_events(file, limit_bytes)
 
 

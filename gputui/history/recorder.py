@@ -10,7 +10,7 @@ from pathlib import Path
 from gputui.base import clock
 from gputui.base.errors import GputuiError, UnknownError
 from gputui.base.records import replace
-from gputui.history import database, files, pruning, unclean_exit, writing
+from gputui.history import database, files, options, pruning, unclean_exit, writing
 from gputui.history.slices import Slice, Slicer
 from gputui.model import codec
 from gputui.model.snapshot import JOB_EVENT_CODES, Event, Snapshot
@@ -23,7 +23,7 @@ from gputui.store.sqlite import DamagedError
 from gputui.system import SYSTEM
 
 MAX_UNWRITTEN_SLICES = 120  # ten minutes of readings
-PRUNE_INTERVAL_S, CLOSE_TIMEOUT_S = 3600, 5
+PRUNE_INTERVAL_S, CLOSE_TIMEOUT_S = 3600, 15
 
 
 @contextmanager
@@ -57,6 +57,8 @@ class Recorder:
             private_fields,
             on_event,
         )
+        self._options = options.Options(settings.interval_s, "command" in private_fields, settings.alert_command)
+        self._own_names: tuple[str, ...] = ()
         self._slicer = Slicer([round(1000 * settings.interval_s)] * 5)
         self._unwritten, self._due = deque[Slice](maxlen=MAX_UNWRITTEN_SLICES), Inbox[bool]()
         self._write_error: str | None = None
@@ -68,18 +70,23 @@ class Recorder:
     def _event(self, message: str, *, is_over: bool = False) -> Event:
         return Event(clock.timestamp(), SYSTEM.host_name(), None, "history", "note" if is_over else "error", message)
 
-    def _begin(self, *events: Event) -> None:
+    def _prepare(self) -> None:
         files.prepare(self._path)
+        self._own_names = tuple(dict.fromkeys([*self._own_names, *files.own_names(self._path)]))
+
+    def _begin(self, *events: Event) -> None:
+        self._prepare()
         with database.transaction(self._path, writes=True) as file:
-            writing.add_events(file, new_events := [*unclean_exit.cut_off_events(file), *events])
+            writing.add_events(file, new_events := [*unclean_exit.cut_off_events(file), *events], self._own_names)
             file.execute("DELETE FROM running")
-            values = [SYSTEM.host_name(), codec.to_line(ProcessId.this_process())]
+            values = [self._own_names[0], codec.to_line(ProcessId.this_process())]
             file.execute("INSERT INTO running VALUES (?, ?)", values)
         for event in new_events:
-            self._on_event(event)
+            self._on_event(replace(event, host=SYSTEM.host_name()) if event.host in self._own_names else event)
         self._write_pid_file()
 
     def _write_pid_file(self) -> None:
+        options.save(self._path, self._options)
         storage.save(files.pid_file(self._path), "recorder", ProcessId.this_process(), flush=False)
 
     def _replacing_if_damaged(self, work: Callable[[], None]) -> None:
@@ -118,12 +125,14 @@ class Recorder:
             self._begin(self._event(f"{self._path} has been removed, so a new file was started"))
         elif not files.pid_file(self._path).exists():
             self._write_pid_file()
+        if SYSTEM.host_name() not in self._own_names:
+            self._prepare()
         slices, write_error = list(self._unwritten), self._write_error
         new_events = (
             [self._event(f"recording has resumed after this error: {write_error}", is_over=True)] if write_error else []
         )
         with database.transaction(self._path, writes=True) as file:
-            is_behind = not writing.add(file, slices, self._private_fields) and any(
+            is_behind = not writing.add(file, slices, self._private_fields, self._own_names) and any(
                 s.end_ms > s.start_ms for s in slices
             )
             if is_behind and not self._is_behind:
@@ -132,7 +141,7 @@ class Recorder:
                         "skipping readings, since the history already covers this time; was the clock set back?"
                     )
                 )
-            writing.add_events(file, new_events)
+            writing.add_events(file, new_events, self._own_names)
             if time.monotonic() - self._pruned_at > PRUNE_INTERVAL_S or pruning.is_full(file, self._limit_bytes):
                 pruning.prune(file, self._limit_bytes)
                 self._pruned_at = time.monotonic()

@@ -11,7 +11,7 @@ from gputui.base import clock
 from gputui.base.errors import GputuiError
 from gputui.base.records import replace
 from gputui.base.text import printable
-from gputui.history.archive import Archive, NoHistoryError, Period, recorded_periods, subtract_periods
+from gputui.history.archive import Archive, Period, recorded_periods, subtract_periods
 from gputui.history.database import NOBODY, TIERS, Tier
 from gputui.history.slices import Use
 from gputui.model.snapshot import SCHEMA
@@ -50,6 +50,7 @@ class Usage:
     by: By
     covered_percent: float
     rows: list[UsageRow]
+    left_out: tuple[str, ...] = ()  # why the totals are known to be partial
 
 
 def _is_complete_in(file: sqlite3.Connection, host: str, span: Period, fine: Tier, coarse: Tier) -> bool:
@@ -147,7 +148,7 @@ def summarize(archive: Archive, since_s: float | None, until_s: float | None, by
     If `host` is given, history that was imported from other hosts is left out.
     """
     if not (extents := {name: extent for name, extent in archive.extents().items() if host in (None, name)}):
-        raise NoHistoryError
+        raise archive.nothing_found()
     now_ms = round(1000 * time.time())
     latest_ms = max(now_ms, *(extent.end_ms for extent in extents.values()))  # future time must not count as a gap
     end_ms = now_ms if until_s is None else min(latest_ms, round(1000 * until_s))
@@ -174,6 +175,7 @@ def summarize(archive: Archive, since_s: float | None, until_s: float | None, by
         by=by,
         covered_percent=round(100 - 100 * missed_ms / (end_ms - start_ms), 4) if end_ms > start_ms else 0,
         rows=grouped(rows, by),
+        left_out=archive.left_out(since_s),
     )
 
 
@@ -190,4 +192,5 @@ def merge_hosts(by_host: Mapping[str, Usage], by: By) -> Usage:
         by=by,
         covered_percent=round(sum(shares) / len(shares), 4),
         rows=grouped(rows, by),
+        left_out=tuple(f"{host}: {reason}" for host, own in by_host.items() for reason in own.left_out),
     )

@@ -2,10 +2,11 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from gputui.history import frames
 from gputui.history.database import FIGURES, TIERS, Tier
+from gputui.history.host_names import stored_name
 from gputui.history.slices import Slice, Sums, time_ms
 from gputui.model.device import Device
 from gputui.model.snapshot import Event
@@ -25,8 +26,10 @@ ADD_USE = "INSERT INTO {} VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (start_ms, card,
 )
 
 
-def add_events(database: sqlite3.Connection, events: Iterable[Event]) -> None:
-    rows = ((time_ms(e.time), e.host, e.device or "", e.code, e.severity, e.message) for e in events)
+def add_events(database: sqlite3.Connection, events: Iterable[Event], own_names: Sequence[str]) -> None:
+    rows = (
+        (time_ms(e.time), stored_name(e.host, own_names), e.device or "", e.code, e.severity, e.message) for e in events
+    )
     database.executemany("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
@@ -81,19 +84,22 @@ def _clamp(number: int) -> int:
     return max(-(2**48), min(2**48, number))
 
 
-def add(database: sqlite3.Connection, slices: Iterable[Slice], private_fields: frozenset[str]) -> int:
+def add(
+    database: sqlite3.Connection, slices: Iterable[Slice], private_fields: frozenset[str], own_names: Sequence[str]
+) -> int:
     """Store these intervals of readings in the history database, and return how many milliseconds were new.
 
-    `private_fields` names the snapshot's private fields that are stored too.
+    `private_fields` names the snapshot's private fields that are stored too. `own_names` are this machine's host names.
     """
     sums = {tier: defaultdict[tuple[int, int], Sums](Sums) for tier in TIERS}
     numbers, new_ms = dict[tuple[str, str], int](), 0
     for piece in slices:
-        add_events(database, piece.events)  # even if the time is already recorded, as after the clock was set back
-        if not _mark_recorded(database, host := piece.snapshot.host, piece.start_ms, piece.end_ms):
+        add_events(database, piece.events, own_names)  # even for a recorded time, as after the clock was set back
+        host = stored_name(piece.snapshot.host, own_names)
+        if not _mark_recorded(database, host, piece.start_ms, piece.end_ms):
             continue
         new_ms += piece.end_ms - piece.start_ms
-        frames.save(database, piece.end_ms, piece.snapshot, private_fields)
+        frames.save(database, host, piece.end_ms, piece.snapshot, private_fields)
         for card in piece.snapshot.cards:
             numbers[host, card.id] = numbers.get((host, card.id)) or _card_number(database, host, card)
         for tier in (tier for tier in TIERS if piece.end_ms - piece.start_ms <= MAX_SPANS * tier.step_ms):

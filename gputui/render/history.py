@@ -47,6 +47,8 @@ def usage_lines(usage: "Usage", width: int) -> list[Line]:
     percent = f"{usage.covered_percent:.0f}" if 1 <= usage.covered_percent <= 99 else f"{usage.covered_percent:.4g}"
     period = f"From {clock.to_the_minute(usage.since)} to {clock.to_the_minute(usage.until)}"
     head = wrapped(f"{period}, of which {percent} % was recorded.", width, "muted")
+    if usage.left_out:
+        head += wrapped("Part of the history cannot be read, so these totals may be too low.", width, "warning")
     if not usage.rows:
         return head
     has_hosts = len({row.host for row in usage.rows}) > 1

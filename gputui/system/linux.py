@@ -57,6 +57,11 @@ class Linux(Posix):
     def boot_id(self) -> str:
         return _proc_text("sys/kernel/random/boot_id") or ""
 
+    def hardware_id(self) -> str:
+        from gputui.system import linux_hardware
+
+        return linux_hardware.factory_addresses("/sys/class/net")
+
     def context(self) -> "Context":
         from gputui.system import linux_context
 

@@ -111,6 +111,10 @@ class System:
     def boot_id(self) -> str:
         return ""
 
+    def hardware_id(self) -> str:
+        """Return a text that no other machine has and that survives a restart, or "" if there is none."""
+        return ""
+
     def has_restarted_since(self, time_s: float) -> bool:
         import psutil
 

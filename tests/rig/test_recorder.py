@@ -4,13 +4,37 @@ import csv
 import getpass
 import json
 import os
+import re
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
-from support import AMD, GPUTUI, HOLDING, NVIDIA, ROOT, as_json, as_user, eventually, gputui, rig_of, running, set_nvml
+from support import (
+    AMD,
+    GPUTUI,
+    HOLDING,
+    NVIDIA,
+    ROOT,
+    as_json,
+    as_user,
+    card,
+    eventually,
+    gputui,
+    recording,
+    rig_of,
+    running,
+    set_nvml,
+    snapshot,
+    write,
+)
 from support.hosts import stand_in
 
+from gputui.base import clock
+from gputui.base.records import replace
 from gputui.history import files
+from gputui.history.slices import time_ms
+from gputui.system import SYSTEM
 
 PAIR = rig_of("rtx4090", "rtx4090")
 
@@ -112,3 +136,50 @@ def test_usage_and_events_combine_the_histories_of_many_hosts(tmp_path):
     assert [row["host"] for row in csv.DictReader(done.stdout.splitlines())] == ["a", "b"]
     assert "new: there is no history yet" in done.stderr
     assert [line.split()[3] for line in gputui("events", "--host", "a,b").stdout.splitlines()] == ["a:", "b:"]
+
+
+@PAIR
+def test_flags_for_a_running_recorder_are_refused_unless_it_follows_them_and_the_advice_works():
+    def follow(done):
+        gputui(*re.search("`gputui (.*?)`", done.stderr)[1].split())
+        assert not files.recorder(files.SYSTEM_FILE)
+
+    start = ["record", "--system", "--detach", "--on-alert"]
+    follow(gputui(*start, "true"))
+    gputui(*start, "true", "--interval", 0.2)
+    assert "already" in gputui(*start, "true", "--interval", 0.2).stderr
+    assert "does nothing" in gputui("record", "--status", "--on-alert", "true", status=2).stderr
+    refusal = gputui(*start, "false", "--commands", status=2)
+    assert "--commands and --on-alert" in refusal.stderr
+    follow(refusal)
+
+
+@PAIR
+def test_the_recorder_goes_on_while_another_process_keeps_its_read_lock():
+    def last():
+        histories = json.loads(gputui("record", "--system", "--status", "--json", status=None).stdout)["histories"]
+        return histories and histories[0]["last"]
+
+    with running("record", "--system", "--interval", 0.2):
+        eventually(last)
+        with closing(sqlite3.connect(files.SYSTEM_FILE, timeout=60, isolation_level=None)) as reader:
+            reader.execute("BEGIN")
+            (seen_ms,) = reader.execute("SELECT max(end_ms) FROM covered").fetchone()
+            eventually(lambda: (stamp := last()) and time_ms(stamp) > seen_ms)
+        assert as_json("usage", under=as_user(65534))["rows"]
+
+
+@PAIR
+def test_partial_results_have_status_3_and_a_bare_last_day_is_included(tmp_path):
+    start_s = clock.epoch_s("2026-01-31T12:00:00")
+    snapshots = (
+        replace(snapshot(card()), host=SYSTEM.host_name(), time=clock.timestamp(start_s + n)) for n in range(9)
+    )
+    gputui("record", "--import", recording(tmp_path / "file", snapshots))
+    day = "2026-01-31"
+    assert as_json("usage", "--since", day, "--until", day)["rows"]
+    write(files.SYSTEM_FILE, "no database" * 100)
+    for hosts in ([], stand_in(tmp_path, a=f'exec {GPUTUI} "$@"')):
+        for words in (["usage", "--csv"], ["usage"], ["events"]):
+            assert "is damaged" in gputui(*words, *hosts, status=3).stderr
+        assert as_json("usage", *hosts, status=3)["left_out"] and as_json("events", *hosts, status=3)["left_out"]

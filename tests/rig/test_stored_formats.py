@@ -11,7 +11,7 @@ from support import NVIDIA, ROOT, as_json, devices, gputui, includes, rig_of
 from gputui.base import clock
 from gputui.feeds.history_playback import HistoryPlayback
 from gputui.feeds.recording import Recording
-from gputui.history import usage
+from gputui.history import options, usage
 from gputui.history.archive import Archive, Period
 from gputui.jobs import pending, schedulers
 from gputui.jobs.catalog import Catalog
@@ -156,6 +156,12 @@ def test_a_stored_lock_or_record_file_loses_nothing(name, kind, key):
 )
 def test_the_files_beside_the_job_database_lose_nothing(name, kind, key):
     path = JOBS / f"{name}.json"
+    assert includes(codec.encode(storage.load(path, kind, key)), json.loads(path.read_text())[key])
+
+
+@pytest.mark.parametrize(("key", "kind"), [("options", options.StoredOptions), ("machine", machine.Machine)])
+def test_the_files_beside_the_history_lose_nothing(key, kind):
+    path = ROOT / f"tests/stored/recorder-v1/{key}.json"
     assert includes(codec.encode(storage.load(path, kind, key)), json.loads(path.read_text())[key])
 
 

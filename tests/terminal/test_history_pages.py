@@ -39,7 +39,7 @@ def test_an_event_opens_the_read_only_history_at_its_time(tmp_path):
         terminal.type("m")
         terminal.wait_for("while you view the history")
         terminal.type("@3/4\r")
-        terminal.wait_for("is not a date")
+        terminal.wait_for("could mean 4 March")
         terminal.type("\x159d\r")
         terminal.wait_for(r"(?s)has nothing from.*When: 9d")
         terminal.type("\x1590m\r")

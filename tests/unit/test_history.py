@@ -2,17 +2,18 @@
 
 import json
 import sqlite3
+import time
 from math import isnan
 
 import pytest
-from support import card, eventually, snapshot
+from support import card, eventually, snapshot, write
 
 from gputui.base import clock
 from gputui.base.errors import UnknownError
 from gputui.base.records import replace
 from gputui.base.units import GIB, MIB
 from gputui.feeds.history_playback import HistoryPlayback
-from gputui.history import curves, database, files, importing, pruning, usage
+from gputui.history import curves, database, files, importing, options, pruning, usage
 from gputui.history.archive import Archive, Period
 from gputui.history.recorder import Recorder
 from gputui.model import codec
@@ -21,6 +22,7 @@ from gputui.model.snapshot import Event
 from gputui.monitor.time_series import TimeSeries
 from gputui.process.identity import ProcessId
 from gputui.store.config import Settings
+from gputui.system import SYSTEM, linux_hardware
 
 START_S, HOUR = 1_700_000_123, 3600  # the start is not aligned to any time step
 TWO_USERS = (Process(1, "a", "first", 3 * GIB, command="a --token 1"), Process(2, "b", "second", GIB))
@@ -143,10 +145,12 @@ def test_a_damaged_file_is_named_and_set_aside_and_a_newer_one_is_left_alone(pat
     path.write_bytes(damaged := intact.read_bytes()[:5000] + b"\xff" * 9000)
     with pytest.raises(UnknownError, match="is damaged"):
         usage_of(Archive([path]))
-    assert usage_of(both := Archive([path, intact])).rows and "is damaged" in both.read_errors.pop()
+    assert usage_of(both := Archive([path, intact])).rows and "is damaged" in usage_of(both).left_out[0]
     Recorder(path, Settings(), frozenset(), (reported := []).append).close()
     assert "is kept as" in reported[0].message and Archive([path]).events(Period()) == reported
     assert [aside.read_bytes() for aside in tmp_path.glob("*.damaged-*")] == [damaged]
+    assert "was damaged" in Archive([path]).left_out(START_S)[0]
+    assert Archive([path]).left_out(time.time() + 60) == Archive([path]).left_out(None) == ()
     sqlite3.connect(intact, isolation_level=None).execute("PRAGMA user_version = 2")
     with pytest.raises(UnknownError, match="format version 2"):
         Recorder(intact, Settings(), frozenset(), reported.append)
@@ -185,7 +189,114 @@ def test_a_recorder_reports_a_clock_that_was_set_back_and_a_file_that_was_remove
     recorder.close()
     assert ["set back" in event.message for event in reported] == [True]
     recorder = Recorder(path, Settings(), frozenset(), reported.append)
-    for file in list(path.parent.iterdir()):
+    for file in list(path.parent.glob("history.*")):
         file.unlink()
     recorder.close()
     assert "has been removed" in reported[-1].message and files.recorder(path)
+
+
+def test_an_empty_file_leaves_nothing_out_and_a_missing_disk_does(path, tmp_path):
+    archive_of(path, working(range(20)))
+    (link := tmp_path / "link").symlink_to("unmounted/history.sqlite")
+    assert not usage_of(Archive([write(tmp_path / "empty", ""), path])).left_out
+    assert usage_of(Archive([link, path])).left_out
+
+
+def test_a_stuck_reader_does_not_block_a_writer_and_still_gets_its_answer(path, monkeypatch):
+    monkeypatch.setattr(database, "WRITE_TIMEOUT_S", 0)
+    archive, query = archive_of(path, working(range(0, 61, 5))), "SELECT max(end_ms) - min(start_ms) FROM covered"
+    path.chmod(0o640)
+    with database.transaction(path) as stuck:
+        archive_of(path, working(range(60, 121, 5)))
+        assert stuck.execute(query).fetchone() == (60_000,)
+    assert archive.read_each(lambda file: file.execute(query).fetchone()) == [(120_000,)]
+    assert archive.read_each(lambda file: file.execute("PRAGMA auto_vacuum").fetchone()) == [(1,)]
+    assert path.stat().st_mode & 0o777 == 0o640 and not list(path.parent.glob(".*"))
+
+
+def test_a_file_is_not_taken_from_another_writer(path, monkeypatch):
+    monkeypatch.setattr(database, "WRITE_TIMEOUT_S", 0)
+    archive_of(path, working(range(10)))
+    with database.transaction(path, writes=True), pytest.raises(UnknownError, match="locked"):
+        archive_of(path, working(range(10, 20)))
+
+
+def test_a_writer_that_opened_the_file_before_it_was_replaced_writes_to_the_new_one(path, tmp_path, monkeypatch):
+    def connect_and_replace(*arguments, **keywords):
+        opened = connect(*arguments, **keywords)
+        if other.exists():
+            other.replace(path)
+        return opened
+
+    archive, connect = archive_of(path, working(range(10))), sqlite3.connect
+    archive_of(other := tmp_path / "other", working(range(20)))
+    monkeypatch.setattr(sqlite3, "connect", connect_and_replace)
+    archive_of(path, working(range(19, 30)))
+    assert usage_of(archive, 0, 29).covered_percent == 100
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_renamed_machine_has_one_history_under_its_new_name(tmp_path, monkeypatch, is_shared):
+    def rename(host):
+        monkeypatch.setattr(SYSTEM, "host_name", lambda: host)
+
+    def record(host, seconds):
+        for one in working(seconds):
+            event = Event(one.time, host, None, "xid", "error", "Xid")
+            recorder.add(replace(one, host=host, events=(event,) * (one.time == at(seconds[0]).time)))
+
+    monkeypatch.setattr(files, "SYSTEM_FILE", tmp_path / "system" / "history.sqlite")
+    rename("first")
+    path = files.SYSTEM_FILE if is_shared else files.own_file()
+    archive_of(path, [replace(one, host="other") for one in working(range(0, 31, 5))])
+    recorder = Recorder(path, Settings(), frozenset(), print)
+    record("first", range(0, 61, 5))
+    rename("it's second")
+    record("it's second", range(65, 121, 5))
+    recorder.close()
+    rename("third")
+    if is_shared:
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    rows = usage_of(archive := Archive(), by="host").rows
+    assert [(row.host, round(row.gpu_hours * HOUR)) for row in rows] == [("other", 30), ("third", 120)]
+    assert [event.host for event in archive.events(Period())] == ["third"] * 2
+    assert HistoryPlayback(archive, START_S + 10).start_frame.snapshot.host == "third"
+    assert curves.load_before(archive, "third", 1000 * (START_S + 120))[card(0).id, None](START_S + 30, 10)
+    assert files.recorder(files.existing()[0])
+
+
+def test_the_history_of_a_host_name_that_is_not_known_as_this_machines_is_named():
+    write(files.own_file().with_name("history-box.sqlite"), "")
+    with pytest.raises(UnknownError, match=rf"history-box\.sqlite.*rename that file to {files.own_file().name}"):
+        Archive().extents()
+
+
+def test_only_the_factory_addresses_of_built_in_network_cards_identify_a_machine(tmp_path):
+    cards = {
+        "eno1": ("3c:ec:ef:00:00:01", 0, "pci0/0"),
+        "bmc": ("b0:3a:f2:b6:05:9f", 0, "pci0/usb1/1"),
+        "virtio": ("52:54:00:12:34:56", 0, "pci0/2"),
+        "changed": ("3c:ec:ef:00:00:02", 3, "pci0/3"),
+    }
+    for name, (address, origin, device) in cards.items():
+        write(tmp_path / "net" / name / "address", address)
+        write(tmp_path / "net" / name / "addr_assign_type", str(origin))
+        (tmp_path / device).mkdir(parents=True)
+        (tmp_path / "net" / name / "device").symlink_to(tmp_path / device)
+    assert linux_hardware.factory_addresses(str(tmp_path / "net")) == "3c:ec:ef:00:00:01"
+
+
+@pytest.mark.parametrize(
+    ("given", "unmet"),
+    [
+        (options.Options(), []),
+        (options.Options(2, False, "notify"), []),
+        (options.Options(1), ["--interval"]),
+        (options.Options(None, True, "other"), ["--commands", "--on-alert"]),
+        (options.Options(on_alert=""), ["--on-alert"]),
+    ],
+)
+def test_only_the_flags_that_a_running_recorder_follows_are_met(path, given, unmet):
+    options.save(path, options.Options(2, False, "notify"))
+    assert options.unmet_flags(path, ProcessId.this_process(), given) == unmet
+    assert bool(options.unmet_flags(path, ProcessId(1, 5, "another boot"), given)) == (given != options.Options())

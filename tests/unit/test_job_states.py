@@ -269,7 +269,8 @@ def test_a_job_number_is_never_reused(catalog):
 
 
 def test_a_machine_keeps_its_name_when_it_is_renamed_or_restarted(monkeypatch):
-    def name_as(host, boot):
+    def name_as(host, boot, hardware=""):
+        monkeypatch.setattr(SYSTEM, "hardware_id", lambda: hardware)
         monkeypatch.setattr(SYSTEM, "host_name", lambda: host)
         monkeypatch.setattr(SYSTEM, "boot_id", lambda: boot)
         machine.register()
@@ -277,6 +278,8 @@ def test_a_machine_keeps_its_name_when_it_is_renamed_or_restarted(monkeypatch):
 
     steps = [("rig", "1"), ("renamed", "1"), ("renamed", "2"), ("node2", "3"), ("container", "2"), ("rig", "4")]
     assert [name_as(*step) for step in steps] == ["rig", "rig", "rig", "node2", "rig", "rig"]
+    steps = [("rig", "5", "a"), ("container", "5"), ("new", "6", "a"), ("node3", "7", "b")]
+    assert [name_as(*step) for step in steps] == ["rig", "rig", "rig", "node3"]
 
 
 LIMITS = {"RLIMIT_AS": (-1, -1), "RLIMIT_NPROC": (900, 900)}
