@@ -217,6 +217,8 @@ def _jobs(parser: Parser) -> None:
     parser.value("--tail", "N", "show only the last N lines of each log", line_count)
     parser.flag("--force", "retry or remove a job even if it came from another machine, user or sandbox")
     parser.flag("--all-users", "also list other users' running and waiting jobs")
+    parser.flag("--brief", "list only this machine's jobs, and in JSON only those that the table would show")
+    parser.hosts("host_queues:jobs")
 
 
 @command("pause", "pause", "pause your processes, and free their GPU memory where possible", "pause 4121")
@@ -250,6 +252,7 @@ def _reserve(parser: Parser) -> None:
     parser.value("--reason", "TEXT", "a note that is shown to anyone who tries to use the card")
     parser.flag("--list", "list the reservations")
     parser.flag("--json", "print every reservation as JSON")
+    parser.hosts("host_queues:reservations")
 
 
 @command("unreserve", "reservations:unreserve", "end reservations early", "unreserve 0,1")
@@ -331,6 +334,7 @@ def _watch(parser: Parser) -> None:
     parser.value("--count", "N", "stop after N snapshots", units.parse_count)
     parser.flag("--commands", "include command lines in the JSON; they may contain secrets")
     parser.value("--on-alert", "CMD", ON_ALERT)
+    parser.flag("--paced", argparse.SUPPRESS, "store_const", dest="handler", const="paced_watch")  # used by --host
 
 
 @command(

@@ -83,7 +83,9 @@ def gather(
                 bare_hosts += [answer.host] if answer.is_from_sent_code else []
                 if each:
                     each(answer.host, answer.document)
-    return HostResults({host: documents[host] for host in hosts if host in documents}, len(documents) == len(hosts), bare_hosts)
+    return HostResults(
+        {host: documents[host] for host in hosts if host in documents}, len(documents) == len(hosts), bare_hosts
+    )
 
 
 def print_document(host: str, document: object, also: frozenset[str] = frozenset()) -> None:
@@ -169,7 +171,9 @@ def why(arguments: Namespace) -> int:
         )
     if not arguments.json and (found := {host: d.devices for host, d in answers.documents.items() if d.devices}):
         output.print_lines(explanations.lines_for_hosts(found, output.prose_width()), settings)
-    if any(one.cause != "idle" and not one.where for host in answers.bare_hosts for one in answers.documents[host].devices):
+    if any(
+        one.cause != "idle" and not one.where for host in answers.bare_hosts for one in answers.documents[host].devices
+    ):
         answers.print_install_hints("naming a program's line")
     return answers.status()
 

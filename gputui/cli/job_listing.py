@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, islice
@@ -18,9 +19,12 @@ from gputui.jobs.context import key_of
 from gputui.jobs.queue_status import OtherUsersJobs, QueuePosition
 from gputui.jobs.selection import JobSelection
 from gputui.jobs.state import Attempt, Job, Result, State
+from gputui.jobs.tables import Totals
 from gputui.model.snapshot import SCHEMA
 from gputui.monitor import join
 from gputui.render import job_table
+from gputui.render.job_table import Indices
+from gputui.store import config
 from gputui.system import SYSTEM
 
 POLL_S, ADVICE_EVERY_S = 0.1, 1
@@ -30,7 +34,7 @@ MAX_LISTED_OF_OTHERS = 20_000  # other users' jobs in JSON, divided among their 
 KEYS = (
     "id", "state", "status", "outcome", "started", "ended", "devices", "folder", "summary", "running_since", "attempts",
     "command", "pid", "log", "user", "place", "waits_for", "name", "after", "command_line", "paused", "reason", "host",
-    "stalled_s", "other_devices", "paused_since", "host_memory_bytes",
+    "stalled_s", "other_devices", "paused_since", "host_memory_bytes", "stalled", "indices", "run_s",
 )  # fmt: skip
 
 
@@ -45,7 +49,9 @@ def _is_watched(catalog: Catalog, job: Job) -> bool:
     return not catalog.is_local(job) or schedulers.is_working(catalog.own, job.submission.context_key)
 
 
-def _entry(catalog: Catalog, job: Job, position: QueuePosition | None, user: str | None) -> dict[str, Any]:
+def _entry(
+    catalog: Catalog, job: Job, position: QueuePosition | None, user: str | None, indices: Indices
+) -> dict[str, Any]:
     submission, latest = job.submission, Attempt() if job.is_queued and not job.is_retry else job.latest
     return {
         "id": job.id,
@@ -75,6 +81,9 @@ def _entry(catalog: Catalog, job: Job, position: QueuePosition | None, user: str
         "other_devices": latest.progress.other_devices,
         "paused_since": job.pause and clock.timestamp(job.pause.since_s),
         "host_memory_bytes": job.pause and job.pause.ram_bytes,
+        "stalled": job.is_stalled,
+        "indices": [indices.get(id) if catalog.is_local(job) else None for id in latest.devices],
+        "run_s": (seconds := job_table.total_run_s(job)) and round(seconds, 1),
     }
 
 
@@ -86,10 +95,18 @@ def _scheduler_pid(catalog: Catalog) -> int | None:
 
 
 def _print_json(
-    catalog: Catalog, jobs: Sequence[Job], others: Sequence[OtherUsersJobs] = (), *, with_attempts: bool = False
+    catalog: Catalog,
+    jobs: Sequence[Job],
+    others: Sequence[OtherUsersJobs] = (),
+    *,
+    with_attempts: bool = False,
+    totals: Totals | None = None,
 ) -> None:
     positions, user = queue_status.positions(catalog, jobs), SYSTEM.user_name()
-    entries = [_entry(catalog, job, positions.get(job.id), user) for job in jobs]
+    indices: Indices = {}
+    with suppress(GputuiError):  # a broken config must not hide the jobs from a script
+        indices = join.indices_on_the_bus(config.load())
+    entries = [_entry(catalog, job, positions.get(job.id), user, indices) for job in jobs]
     for entry, job in zip(entries, jobs if with_attempts else (), strict=False):
         shown = ("started", "duration_s", "devices", "status", "reason", "summary")
         entry["history"] = [
@@ -99,11 +116,13 @@ def _print_json(
     for one in others:
         ids = chain.from_iterable(range(low, high + 1) for low, high in one.ids) if one.ids else [None]
         known = {"user": one.user, "state": one.state, "devices": one.devices, "waits_for": one.waits_for}
+        numbers = {"indices": [indices.get(id) for id in one.devices]}
         entries += [
-            dict.fromkeys(KEYS) | known | {"id": id}
+            dict.fromkeys(KEYS) | known | numbers | {"id": id}
             for id in islice(ids, max(1, min(one.job_count, MAX_LISTED_OF_OTHERS // len(others))))
         ]
-    output.print_json({"schema": SCHEMA, "jobs": entries, "runner_pid": _scheduler_pid(catalog)})
+    counts = dict(totals.counts if totals else Counter(job.kind for job in jobs))
+    output.print_json({"schema": SCHEMA, "jobs": entries, "runner_pid": _scheduler_pid(catalog), "counts": counts})
 
 
 def _advise(catalog: Catalog, jobs: Sequence[Job]) -> None:
@@ -119,13 +138,13 @@ def _advise(catalog: Catalog, jobs: Sequence[Job]) -> None:
 
 def list_jobs(catalog: Catalog, chosen: JobSelection | None, arguments: Namespace) -> int:
     """Print the selected jobs. With no selection, the table shows active and recent jobs, and JSON shows all."""
-    if chosen is None and not arguments.json:
+    if chosen is None and (arguments.brief or not arguments.json):
         jobs, totals = catalog.recent(MAX_LISTED_PER_STATE)
     else:
         jobs, totals = catalog.load((chosen or selection.select(catalog, "all")).ids), None
     others = queue_status.other_users(catalog.own) if arguments.all_users else []
     if arguments.json:
-        _print_json(catalog, jobs, others)
+        _print_json(catalog, jobs, others, totals=totals)
     elif jobs or others:
         settings = output.settings_from(arguments)
         indices, lines = join.indices_on_the_bus(settings), []

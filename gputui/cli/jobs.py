@@ -17,7 +17,7 @@ from gputui.store import config
 if TYPE_CHECKING:
     from gputui.jobs.steering import Outcome
 
-ACTIONS_BY_FLAG = {"tail": ("log", "show"), "force": ("retry", "remove")}
+ACTIONS_BY_FLAG = {"tail": ("log", "show"), "force": ("retry", "remove"), "brief": ("list",)}
 
 
 def main(arguments: Namespace) -> int:
@@ -29,7 +29,7 @@ def main(arguments: Namespace) -> int:
     for flag, actions in ACTIONS_BY_FLAG.items():
         if getattr(arguments, flag) and action not in actions:
             raise GputuiError(f"--{flag} is for `jobs {'` and `jobs '.join(actions)}`")
-    catalog = Catalog()
+    catalog = Catalog(only_this_machine=arguments.brief)
     try:
         chosen = selection.select(catalog, text) if text else None
         if chosen is None:

@@ -1,6 +1,7 @@
 """Parses the command line, and prints the overview of the commands."""
 
 import argparse
+from itertools import pairwise
 
 from gputui import __version__
 from gputui.base.text import describe_unknown, sentence
@@ -88,7 +89,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         build("").error(f"{words[0][:40]!r}: {describe_unknown(meant, list(COMMANDS), 'command')}")
     if words[:1] in (["-g"], ["--gpus"]):
         build("").error("-g goes after a command, as in `gputui list -g 0`; in the dashboard, / filters the cards")
-    plain = [word for word in words[1:] if not word.startswith("-")] if words[:1] == ["jobs"] else []
+    pairs = pairwise(words) if words[:1] == ["jobs"] else ()
+    plain = [word for before, word in pairs if not word.startswith("-") and before not in ("--host", "--tail")]
     if plain and plain[0].lower() not in JOB_ACTIONS and (len(plain) == 1 or plain[0][:1].isdigit()):
         words = ["jobs", "list", *words[1:]]  # as in `jobs failed` or `jobs 3 5`
     arguments, unknown = build(words[0] if words else "").parse_known_args(words)

@@ -4,7 +4,6 @@ import time
 from argparse import Namespace
 from collections.abc import Sequence
 
-from gputui.base import clock
 from gputui.base.errors import SUCCESS, GputuiError
 from gputui.cli import output
 from gputui.cli.identifying import devices_for
@@ -12,9 +11,10 @@ from gputui.launch import reserving
 from gputui.model import selector
 from gputui.model.device import Device
 from gputui.model.snapshot import SCHEMA
-from gputui.render.card_text import short_name
-from gputui.render.lines import DASH, aligned
+from gputui.render.reservations import ListedReservation, table
 from gputui.store import reservations
+
+NONE_RESERVED = "no card is reserved"
 
 
 def _end_s(arguments: Namespace) -> float | None:
@@ -44,28 +44,25 @@ def reserve(arguments: Namespace) -> int:
 def _list(arguments: Namespace, devices: Sequence[Device] = ()) -> int:
     if found := [one.value for one in reservations.current()]:
         devices = devices or devices_for(arguments)
-    pairs = [(one, one.card.find(devices)) for one in found]
+    listed = [
+        ListedReservation(
+            card.id if card else one.card.id,
+            card.index if card else None,
+            one.card.name,
+            one.owner,
+            one.maker,
+            one.claim.until,
+            one.reason,
+        )
+        for one in sorted(found, key=lambda one: one.card.id)
+        for card in [one.card.find(devices)]
+    ]
     if arguments.json:
-        entries = [
-            {"id": card.id if card else one.card.id, "index": card and card.index, "name": one.card.name}
-            | {"user": one.owner, "maker": one.maker, "until": one.claim.until, "reason": one.reason}
-            for one, card in pairs
-        ]
-        output.print_json({"schema": SCHEMA, "reservations": entries})
+        output.print_json({"schema": SCHEMA, "reservations": listed})
     elif found:
-        rows = [
-            [
-                (f"{card.index} {short_name(card.name, 20)}" if card else f"{one.card.id} (absent)", "bold"),
-                (one.owner, "accent"),
-                (clock.to_the_minute(one.claim.until or ""), ""),
-                (one.maker, "muted"),
-                (one.reason or DASH, ""),
-            ]
-            for one, card in sorted(pairs, key=lambda pair: pair[0].card.id)
-        ]
-        output.print_table(aligned(["GPU", "FOR", "UNTIL", "BY", "REASON"], rows), output.settings_from(arguments))
+        output.print_table(table(listed), output.settings_from(arguments))
     else:
-        output.print_message("no card is reserved")
+        output.print_message(NONE_RESERVED)
     return SUCCESS
 
 

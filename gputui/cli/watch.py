@@ -63,7 +63,7 @@ def main(arguments: Namespace) -> int:
             elif snapshot.host not in unreachable_hosts:
                 unreachable_hosts.add(snapshot.host)
                 output.print_message(f"{snapshot.host}: {snapshot.unreachable}")
-            if not snapshot.unreachable or (snapshot.events and snapshot.devices):  # record the loss of a host
+            if not snapshot.is_repeat or (snapshot.events and snapshot.devices):  # record the loss of a host
                 output.stream(csv_rows.rows(snapshot) if arguments.csv else f"{codec.to_line(snapshot, also)}\n")
     alert_command.drain()
     return INCONCLUSIVE if unreachable_hosts else SUCCESS

@@ -11,7 +11,7 @@ from gputui.monitor.examination import DEFAULT_DURATION_S, INTERVAL_S, Examinati
 from gputui.monitor.local import STREAM_TIMEOUT_S, Monitor
 from gputui.monitor.profiler import Profiler
 from gputui.render.explanations import explanation_lines
-from gputui.sources.process_tree import Descendants
+from gputui.sources.descendants import Descendants
 from gputui.why.explanation import Explanations, is_read
 from gputui.why.stuck import LIKELY_AFTER_S
 

@@ -22,7 +22,8 @@ FULL_PERIOD_S, BRIEF_PERIOD_S = 2, 15
 class JobReader:
     """Call `read` from one thread at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, only_this_machine: bool = False) -> None:
+        self._only_this_machine = only_this_machine
         self._listing, self._read_at = JobList(), -inf
         self._version: object = None
         self._totals: Totals | None = None
@@ -51,7 +52,10 @@ class JobReader:
         return self._listing
 
     def _load(self, query: JobQuery, *, is_changed: bool, has_new_totals: bool) -> JobList:
-        catalog, limit = Catalog(), MAX_PER_KIND if query.is_full else FEW_PER_KIND
+        catalog, limit = (
+            Catalog(only_this_machine=self._only_this_machine),
+            MAX_PER_KIND if query.is_full else FEW_PER_KIND,
+        )
         words = query.filter.casefold().split()
 
         def ids(tables: Tables) -> list[int]:

@@ -10,6 +10,7 @@ from gputui.base.errors import cause_of
 from gputui.base.text import printable
 from gputui.jobs import log_window
 from gputui.jobs.log_window import LogLine, LogWindow
+from gputui.model.snapshot import QueueSummary
 
 if TYPE_CHECKING:
     from gputui.jobs.queue_status import OtherUsersJobs, QueuePosition
@@ -36,6 +37,11 @@ class JobList(NamedTuple):
     errors: Sequence[str] = ()  # why some jobs could not be read
     trouble: str = ""  # what keeps the whole queue from working
     query: JobQuery = JobQuery()
+
+    @property
+    def summary(self) -> QueueSummary:
+        others_waiting = sum(one.job_count for one in self.others if one.state == "waiting")
+        return QueueSummary(dict(self.counts), others_waiting, self.trouble)
 
 
 NO_JOBS = JobList()

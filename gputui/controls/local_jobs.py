@@ -40,14 +40,14 @@ def _apply(action: Callable[[Catalog, Sequence[Job]], Outcome], jobs: Sequence[J
 
 
 class LocalJobs(JobControls):
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._folder = settings, files.queue_folder()
+    def __init__(self, settings: Settings, *, only_this_machine: bool = False) -> None:
+        self._settings, self._folder, self._only_this_machine = settings, files.queue_folder(), only_this_machine
 
     @cached_property
     def _reader(self) -> JobReader:
         from gputui.controls.job_reader import JobReader
 
-        return JobReader()
+        return JobReader(only_this_machine=self._only_this_machine)
 
     def listing(self, query: JobQuery) -> JobList:
         names = (name for name in storage.names_in(self._folder) if name.endswith(".sqlite"))

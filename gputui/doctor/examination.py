@@ -28,7 +28,7 @@ from gputui.model.problem import Code
 from gputui.model.snapshot import Snapshot
 from gputui.monitor import presence
 from gputui.monitor.local import Monitor
-from gputui.process import threads
+from gputui.process import sent_code, threads
 from gputui.sources import access, kernel_log
 from gputui.store import faults
 from gputui.store.config import Settings
@@ -163,6 +163,8 @@ def _list_unread(machine: MachineEvidence, cards: Sequence[Device]) -> list[str]
     unread = ["the kernel log, which this user may not read"] if machine.log is None and SYSTEM.has_device_files else []
     if machine.probes.skip_reason:
         unread.append(f"OpenCL, since {machine.probes.skip_reason}")
+    elif sent_code.IS_ACTIVE:
+        unread.append("whether a test kernel runs on the cards, which needs gputui installed on this host")
     for card in cards:
         if card.id in machine.probes.list_only and machine.drivers_offering(card):
             unread.append(f"whether a test kernel runs on {card.id}, which someone else is using")
@@ -191,7 +193,8 @@ def _record_faults(machine: MachineEvidence, card_layers: Sequence[CardLayers], 
             code, description = RECORDED_FAULTS[finding.code]
             fault = Fault(code, f"the doctor found that it {description}", clock.timestamp())
             found |= dict.fromkeys(finding.devices, fault)
-    faults.record_diagnoses(found, machine.devices)
+    if not sent_code.IS_ACTIVE:
+        faults.record_diagnoses(found, machine.devices)
 
 
 def _recorded_diagnoses(

@@ -9,7 +9,7 @@ from itertools import combinations
 from gputui.base.errors import GputuiError
 from gputui.doctor import system
 from gputui.model.device import Device
-from gputui.process import sandbox, threads
+from gputui.process import sandbox, sent_code, threads
 from gputui.runtimes import environment
 from gputui.runtimes.environment import Env
 from gputui.sources.opencl import icd
@@ -71,6 +71,7 @@ class Probes:
         If `check_from` is given, also run a test kernel on each device from that position in the list onwards.
         """
         env, deadline_s = self._env if env is None else env, deadline_s or self._settings.probe_s
+        check_from = None if sent_code.IS_ACTIVE else check_from  # the kernel needs pyopencl
         key = (tuple(drivers), frozenset(env.items()), tuple(d.id for d in hidden), loader, check_from, deadline_s)
         if key not in self._cache:
             places: tuple[int, ...] = ()
@@ -102,9 +103,13 @@ class Probes:
         except GputuiError as error:
             self.skip_reason = str(error)
             return
+        if sent_code.IS_ACTIVE and self.query((), loader=SYSTEM.opencl_loader).outcome == "broken":
+            self.skip_reason = "this host has neither gputui nor an OpenCL loader installed"
+            return
         drivers = icd.installed(self._env)
         self._progress(f"Asking {', '.join(driver.name for driver in drivers) or 'the OpenCL loader'} for devices")
-        loaders: dict[str, str | None] = {SYSTEM_LOADER: SYSTEM.opencl_loader, PYOPENCL_LOADER: None}
+        loaders: dict[str, str | None] = {SYSTEM_LOADER: SYSTEM.opencl_loader}
+        loaders |= {} if sent_code.IS_ACTIVE else {PYOPENCL_LOADER: None}
         loaders |= {path: path for path in system.loaders()[1:]}
         tasks = {
             name: threads.run_in_background(partial(self.query, (), loader=loader)) for name, loader in loaders.items()

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from gputui.model.device import Device
 from gputui.sources import sysfs
+from gputui.system import SYSTEM
 
 TOOL_TIMEOUT_S = 3
 IORESOURCE_MEM, IORESOURCE_UNSET = 0x200, 0x20000000
@@ -92,8 +93,6 @@ def unassigned_bars(address: str) -> list[int]:
 
 
 def lacks_fabric_manager() -> bool:
-    import psutil
-
     has_switches = bool(sysfs.entries("/proc/driver/nvidia-nvswitch/devices"))
-    names = (process.info["name"] or "" for process in psutil.process_iter(["name"]))
+    names = (SYSTEM.process_title(int(pid)) or "" for pid in sysfs.entries("/proc") if pid.isdecimal())
     return has_switches and not any(name.startswith("nv-fabricmanage") for name in names)

@@ -6,22 +6,25 @@ import time
 from collections import Counter
 from collections.abc import Generator, Sequence
 from functools import partial
+from math import inf
 
 from gputui.base import clock
-from gputui.base.errors import BAD_INPUT, UnknownError
+from gputui.base.errors import BAD_INPUT, SUCCESS, GputuiError, UnknownError
 from gputui.base.records import replace
 from gputui.base.text import printable
-from gputui.feeds import ssh
+from gputui.feeds import launcher, pacing, ssh
 from gputui.feeds.feed import Feed, Update
+from gputui.feeds.link_timing import LinkTiming
 from gputui.feeds.ssh import CONNECT_S, Connection
 from gputui.feeds.stream import MAX_LINE_BYTES, OtherSchemaError, parse_line
-from gputui.model.snapshot import Snapshot, stale_snapshot
+from gputui.model.snapshot import Snapshot, aged_snapshot, stale_snapshot
 from gputui.monitor.alerts import Alerts
 from gputui.process import threads
 from gputui.store.config import Settings
 
 FIRST_RETRY_S, MAX_RETRY_S = 1.0, 60.0
 MAX_STRAY_LINES = 500
+RESUMING = "connecting again, since gputui or this machine was suspended"
 
 
 class RemoteFeed(Feed):
@@ -30,40 +33,45 @@ class RemoteFeed(Feed):
         super().__init__()
         self.host, self._settings = host, settings
         self._flags = [*flags, *([] if settings.opencl else ["--no-opencl"])]
-        self._command = settings.remote_command
         self._alerts, self._alerts_lock = Alerts(settings), threading.Lock()
         self._last = Snapshot(host=host, time=clock.timestamp(), devices=())
-        self._connector = ssh.HostConnector(host)
-        self._silent_from = self._good_at = time.monotonic()
+        self._timing = LinkTiming()
+        self._connector = ssh.HostConnector(host, settings, partial(self._timing.await_readings, CONNECT_S))
+        self._connection: Connection | None = None
+        self._asks_for_pacing = True  # 1.x does not know the flag
+        self._arrived_at = -inf
+        self._watcher: threading.Thread | None = None
 
     def dashboard_command(self) -> list[str]:
-        return [
-            "ssh",
-            "-t",
-            *ssh.ONLY_OUR_COMMAND,
-            "--",
-            self.host,
-            f"{self._command} --readonly" if self._settings.readonly else self._command,
-        ]
+        """Return the command that opens the host's own dashboard. Raise GputuiError if the host has no gputui."""
+        if self._connection and self._connection.runs_sent_code:
+            raise GputuiError(f"{self.host}: {launcher.not_installed(self.host, 'its own dashboard')}")
+        command = launcher.dashboard_command(self._connector.program, ["--readonly"] if self._settings.readonly else [])
+        return ["ssh", "-t", *ssh.ONLY_OUR_COMMAND, "--", self.host, command]
 
     def run(self) -> None:
         self.deliver(Update(self, replace(self._last, unreachable="connecting", is_connecting=True)))
+        if not (self._watcher and self._watcher.is_alive()):
+            self._watcher = threads.start("watching ssh", self._watch_for_silence)
         retry_s = FIRST_RETRY_S
         while not self.closed.is_set():
             began_at = time.monotonic()
             if (reason := self._follow()) is None or self.closed.is_set():
                 continue
-            retry_s = FIRST_RETRY_S if self._good_at - began_at > CONNECT_S else retry_s
+            retry_s = FIRST_RETRY_S if self._arrived_at - began_at > CONNECT_S or self._timing.is_resuming else retry_s
             self._report(reason)
             self.closed.wait(retry_s)
             retry_s = min(MAX_RETRY_S, 2 * retry_s)
 
+    def _stale(self, reason: str) -> Snapshot:
+        return stale_snapshot(replace(self._last, time=clock.timestamp()), self._timing.age_s, printable(reason))
+
     def _report(self, reason: str) -> None:
-        """Deliver the host's last snapshot again, marked as unreachable for the given reason."""
-        snapshot = stale_snapshot(
-            replace(self._last, time=clock.timestamp()), time.monotonic() - self._good_at, printable(reason)
-        )
-        self._deliver_with_alerts(snapshot)
+        """Deliver the host's last snapshot again, marked as unreachable. Just after a suspension, raise no alert."""
+        if self._timing.is_resuming:
+            self.deliver(Update(self, replace(self._stale(RESUMING), is_connecting=True)))
+        else:
+            self._deliver_with_alerts(self._stale(reason))
 
     def _deliver_with_alerts(self, snapshot: Snapshot) -> None:
         with self._alerts_lock:  # silence is reported from another thread
@@ -73,32 +81,42 @@ class RemoteFeed(Feed):
     def _follow(self) -> str | None:
         """Connect, and deliver snapshots until the connection ends. Return why it ended, or None to retry at once."""
         words = ["watch", "--json", "--interval", f"{self._settings.interval_s:f}", *self._flags]
+        self._timing.forget_host_clock()
+        self._timing.await_readings(CONNECT_S)
+        began_at, timeout_s = time.monotonic(), 0
         try:
-            connection = self._connector.connect(f"{self._command} {ssh.quote_words(words)}")
+            words += [pacing.FLAG] if self._asks_for_pacing else []
+            connection = self._connection = self._connector.connect(words, may_send_code=True)
         except OSError as error:
             return f"cannot run ssh: {error.strerror}"
-        self._silent_from, timeout_s = time.monotonic() + CONNECT_S, 0
         try:
-            threads.start("watching ssh", partial(self._watch_for_silence, connection), lambda _: connection.hang_up())
             reason = self._read(connection)
             timeout_s = 0 if reason else 1
         finally:
             status = connection.finish(timeout_s)
-        if status == ssh.COMMAND_NOT_FOUND:
-            programs = ssh.programs(self._settings)
-            self._command = programs[(programs.index(self._command) + 1) % len(programs)]
-            return ssh.NOT_INSTALLED if self._command == programs[0] else None
+        if self._arrived_at < began_at and self._connector.try_another_way(connection, status):
+            return None
+        if status == SUCCESS and time.monotonic() - began_at > pacing.MAX_UNASKED_S:
+            return None  # the host gave up waiting for a request
+        was_paced, self._asks_for_pacing = self._asks_for_pacing, status != BAD_INPUT or not self._asks_for_pacing
+        if status == launcher.NOT_FOUND:
+            return launcher.not_installed(self.host, None)
         if status == BAD_INPUT:
-            return f"another version of gputui, or a bad config on that host: {connection.last_error}"
+            other_version = f"another version of gputui, or a bad config on that host: {connection.last_error}"
+            return None if was_paced else other_version
         return reason or f"down: {connection.last_error or 'the connection ended'}"
 
     def _read(self, connection: Connection) -> str | None:
-        stray_lines, stray, has_had_snapshot = 0, None, False
-        while line := connection.stdout.readline(MAX_LINE_BYTES):
+        stray_lines, stray, has_had_snapshot, is_paced = 0, None, False, False
+        for line in connection.lines(MAX_LINE_BYTES):
             if len(line) == MAX_LINE_BYTES:
                 return "garbage: it sent a line of over 4 MiB"
+            if line.strip() == pacing.READY.encode():
+                is_paced = True
+                connection.send_line(pacing.request())
+                continue
             try:  # a banner without a final newline runs into the first snapshot
-                snapshot = parse_line(line[max(0, line.find(b'{"schema"')) :])
+                snapshot = parse_line(line[max(0, start := line.find(b'{"schema"')) :])
             except OtherSchemaError as error:
                 return f"another version of gputui: {error}"
             except ValueError as error:
@@ -107,26 +125,47 @@ class RemoteFeed(Feed):
                 if stray_lines > MAX_STRAY_LINES:
                     return f"garbage: {stray}"
                 connection.last_error = stray
-                continue
-            # Replace the name and time that the host sent. A false name could pose as another host, and a wrong
-            # clock would break the timing of alerts.
-            self._last = replace(snapshot, host=self.host, time=clock.timestamp(), notices=snapshot.notices[:10])
-            if time.monotonic() - self._good_at < self._settings.interval_s / 4:
-                self.closed.wait(self._settings.interval_s / 4)  # keeps a flood of lines from using up the CPU
-            stray_lines, has_had_snapshot, connection.last_error = 0, True, ""
-            self._silent_from = self._good_at = time.monotonic()
-            self._deliver_with_alerts(self._last)
+            else:
+                stray_lines, has_had_snapshot, connection.last_error = 0, True, ""
+                if reason := self._take(snapshot):
+                    return reason
+            if is_paced and start >= 0:  # also after a snapshot that another process's output has garbled
+                connection.send_line(pacing.request())
         return f"garbage: {stray}" if stray and not has_had_snapshot else None
 
-    def _watch_for_silence(self, connection: Connection) -> None:
-        slow_s = self._settings.stale_after_s
-        while not self.closed.wait(1) and connection.is_open:
-            if (silent_s := time.monotonic() - self._silent_from) > slow_s + 2 * CONNECT_S:
+    def _take(self, snapshot: Snapshot) -> str | None:
+        """Deliver a snapshot with its true age. Return a reason if the connection must end, to drop a backlog."""
+        timing, delay_s = self._timing, self._timing.delay_s(snapshot)
+        is_late = delay_s > self._settings.stale_after_s
+        if is_late and timing.is_resuming:
+            return None
+        timing.record_arrival(delay_s, is_fresh=not is_late)
+        timing.await_readings(inf)  # a reader of gputui's output that is slow must not make the host look silent
+        # Replace the name and time that the host sent. A false name could pose as another host, and a wrong clock
+        # would break the timing of alerts.
+        self._last = replace(snapshot, host=self.host, time=clock.timestamp(), notices=snapshot.notices[:10])
+        if time.monotonic() - self._arrived_at < self._settings.interval_s / 4:
+            self.closed.wait(self._settings.interval_s / 4)  # keeps a flood of lines from using up the CPU
+        self._arrived_at, slow_link = time.monotonic(), f"slow: its readings arrive {delay_s:.0f} s late"
+        if is_late and snapshot.receiver_time_s is None:
+            return slow_link
+        late = replace(self._stale(slow_link), is_late=True) if is_late else None
+        self._deliver_with_alerts(late or aged_snapshot(self._last, delay_s))
+        timing.await_readings()
+        return None
+
+    def _watch_for_silence(self) -> None:
+        slow_s, timing = self._settings.stale_after_s, self._timing
+        while not self.closed.wait(1):
+            silent_s, connection = timing.silent_s, self._connection
+            if not (connection and connection.is_open):
+                continue
+            # A connection seldom survives a laptop's sleep, and ssh is slow to notice that.
+            if silent_s > slow_s + (0 if timing.is_resuming else 2 * CONNECT_S):
                 connection.last_error = connection.last_error or "it has stopped answering"
                 connection.hang_up()
-            elif silent_s > slow_s:
-                silence = f"slow: nothing for {time.monotonic() - self._good_at:.0f} s"
-                self._report(f"{silence}. {connection.last_error}".strip())
+            elif silent_s > slow_s or (timing.is_resuming and timing.age_s > slow_s):
+                self._report(f"slow: no readings for {timing.age_s:.0f} s. {connection.last_error}".strip())
 
     def close(self) -> None:
         super().close()
@@ -155,7 +194,7 @@ def follow(
                 continue
             if snapshot.host in feeds and not snapshot.is_connecting:
                 seen[snapshot.host] += 1
-                if count and (snapshot.unreachable or seen[snapshot.host] == count):
+                if count and (snapshot.is_repeat or seen[snapshot.host] == count):
                     feeds.pop(snapshot.host).close()
                 yield snapshot
     finally:

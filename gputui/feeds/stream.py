@@ -46,7 +46,7 @@ def snapshot_from(data: Any) -> Snapshot:
     check_schema(data)
     if isinstance(data["devices"], list) and len(data["devices"]) > MAX_DEVICES:
         raise ValueError(f"it has more than {MAX_DEVICES} devices")
-    snapshot = codec.decode(Snapshot, data | {"unreachable": None, "is_connecting": None}, lenient=True)
+    snapshot = codec.decode(Snapshot, data | dict.fromkeys(("unreachable", "is_connecting", "is_late")), lenient=True)
     if len({device.id for device in snapshot.devices}) < len(snapshot.devices):
         raise ValueError("two of its devices have the same id")
     try:

@@ -14,7 +14,7 @@ from gputui.jobs.store import Store
 from gputui.model.device import Device
 from gputui.monitor.local import Monitor
 from gputui.sources import oom_kills
-from gputui.sources.process_tree import Descendants
+from gputui.sources.descendants import Descendants
 from gputui.store import log
 from gputui.store.config import Settings
 

@@ -25,12 +25,12 @@ def no_such_job(id: object) -> GputuiError:
 
 
 class Catalog:
-    def __init__(self) -> None:
+    def __init__(self, *, only_this_machine: bool = False) -> None:
         self.own = Store(files.database(machine.name()))
         migrate.run(self.own)
         names = (name for name in storage.names_in(files.queue_folder()) if name.endswith(".sqlite"))
         paths = (files.queue_folder() / name for name in names if name != self.own.path.name)
-        self.others = [Store(path, is_local=False) for path in paths]
+        self.others = [] if only_this_machine else [Store(path, is_local=False) for path in paths]
         self.errors: dict[str, str] = {}  # by machine, why its database cannot be read
         self.reconcile()
 

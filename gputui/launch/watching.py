@@ -15,7 +15,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.monitor.local import Monitor
 from gputui.monitor.stall_watch import StallWatch
 from gputui.process import threads, tree
-from gputui.sources.process_tree import Descendants
+from gputui.sources.descendants import Descendants
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 from gputui.why.gathering import busy_main_pids

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-StackError = Literal["not-python", "denied", "unreadable"]
+StackError = Literal["not-python", "denied", "no-reader", "unreadable"]
 
 
 class Frame(NamedTuple):

@@ -14,7 +14,7 @@ from gputui.model.snapshot import Snapshot
 from gputui.monitor.holders import hidden_holders
 from gputui.monitor.profiler import Profiler
 from gputui.process.child import SAFE_PATH
-from gputui.sources.process_tree import Descendants
+from gputui.sources.descendants import Descendants
 from gputui.why import progress, stuck
 from gputui.why.explanation import MIN_READINGS, Explanation, explain_all, is_read
 from gputui.why.gathering import busy_main_pids, job_key, main_process, signals_of

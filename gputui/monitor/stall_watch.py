@@ -11,7 +11,7 @@ from gputui.model.inspection import Counters, Stacks, Stall, Waits
 from gputui.monitor.profiler import family_counters, watch_for_return
 from gputui.process import threads
 from gputui.sources import nccl, process_activity
-from gputui.sources.process_tree import Descendants
+from gputui.sources.descendants import Descendants
 from gputui.sources.stacks.client import StackClient
 from gputui.why import progress
 from gputui.why.progress import Sign

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gputui.base.errors import UnknownError, cause_of
 from gputui.base.text import printable
-from gputui.process import forking, threads, wire
+from gputui.process import forking, sent_code, threads, wire
 from gputui.process.starvation import Starvation
 from gputui.system import SYSTEM
 
@@ -29,7 +29,10 @@ def python_command(module: str) -> list[str]:
     """Return the command that runs the module's `main`, and imports nothing from the working folder."""
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
     prelude = f"import sys; sys.path[:] = [*filter(None, sys.path), {root!r}]"  # "" is the working folder
-    return [sys.executable, *SAFE_PATH, "-c", f"{prelude}; from {module} import main; main()"]
+    if sent_code.IS_ACTIVE:
+        prelude += f"; from {sent_code.__name__} import prepare_process; prepare_process()"
+    flags = sent_code.PYTHON_FLAGS if sent_code.IS_ACTIVE else SAFE_PATH
+    return [sys.executable, *flags, "-c", f"{prelude}; from {module} import main; main()"]
 
 
 def spawn(
@@ -38,7 +41,7 @@ def spawn(
     """Start a process in a new session, with piped stdin and output. The process inherits the descriptors in `kept`."""
     import subprocess  # a slow import, and most commands need only the child that was forked at start-up
 
-    pipe = subprocess.PIPE
+    pipe, kept = subprocess.PIPE, (*kept, *sent_code.DESCRIPTORS)
     return SYSTEM.start_session(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env=env, pass_fds=kept)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
+from gputui.process import sent_code
 from gputui.system import SYSTEM
 
 
@@ -35,7 +36,7 @@ def fork(run: Callable[[], object], kept: Sequence[int] = ()) -> Fork | None:
             for descriptor in pipes[-2:]:
                 unneeded.callback(os.close, descriptor)
         child_stdin, to_child, from_child, child_stdout = pipes
-        pid = SYSTEM.fork(run, child_stdin, child_stdout, kept)
+        pid = SYSTEM.fork(run, child_stdin, child_stdout, (*kept, *sent_code.DESCRIPTORS))
         return Fork(pid, os.dup(to_child), os.dup(from_child)) if pid else None
 
 

@@ -81,7 +81,7 @@ def terminate(processes: Iterable[psutil.Process]) -> None:
 
     A parent that saw its child die first could exit or fail before its own signal handler had saved its work.
     """
-    for process in sorted(processes, key=lambda process: len(ancestors(process.pid))):
+    for process in sorted(processes, key=lambda process: len(SYSTEM.process_stats().ancestors(process.pid))):
         with suppress(OSError):
             if process.is_running():
                 SYSTEM.request_exit(process.pid)

@@ -39,9 +39,13 @@ MAX_REASON_LINES = 3
 Indices = Mapping[str, int]  # the index of each of this machine's cards, by card id
 
 
+def failure_label(reason_code: str | None, status: int | None) -> Span:
+    return FAILURE_LABELS.get(reason_code or "", f"exit {status}"), "critical"
+
+
 def job_state(job: Job) -> Span:
     if job.kind == "failed":
-        return FAILURE_LABELS.get(job.reason.code if job.reason else "", f"exit {job.status}"), "critical"
+        return failure_label(job.reason and job.reason.code, job.status)
     if job.pause and job.pause.restore_error:
         return "restore failed", "critical bold"
     if job.pause:

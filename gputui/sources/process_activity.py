@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from gputui.model.inspection import Counters, Waits
 from gputui.sources import sysfs
+from gputui.system import SYSTEM
 
 TICKS_PER_S = 100  # the unit of CPU time in /proc, on every architecture that has GPU drivers
-MAX_TABLE_BYTES, MAX_DEPTH = 2**22, 100
+MAX_TABLE_BYTES = 2**22
 SIGSTOP_BIT = 1 << 18
 TCP_LISTEN, UDP_UNCONNECTED, UNIX_LISTEN = "0A", "07", "00010000"
 
@@ -27,12 +27,9 @@ def _stat(folder: str) -> tuple[str, list[str]]:
     return before.partition("(")[2], after.split()
 
 
-def lineage(pid: int) -> Iterator[int]:
-    """Yield the PID, and then those of the process's ancestors, starting with its parent."""
-    for _ in range(MAX_DEPTH):
-        yield pid
-        if not (fields := _stat(f"/proc/{pid}")[1]) or (pid := int(fields[1])) <= 1:
-            return
+def lineage(pid: int) -> list[int]:
+    """Return the PID, and then those of the process's ancestors, starting with its parent and leaving out init."""
+    return [pid, *(parent for parent in SYSTEM.process_stats().ancestors(pid) if parent != 1)]
 
 
 class JobControl(NamedTuple):

@@ -1,6 +1,5 @@
 """Finds the ancestors and descendants of a process."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 import psutil
 
 from gputui.base.text import printable
-from gputui.model.readings import Process, Readings, is_gputui_child
+from gputui.model.readings import Process, is_gputui_child
 from gputui.process import tree
 
 MAX_DESCENDANTS = 200
@@ -42,26 +41,3 @@ def family(process: Process) -> list[Relative]:
         below = islice(tree.walk([live.pid]), MAX_DESCENDANTS)
         return above + [Relative(member.pid, len(lineage) - 1 + depth, _command(member)) for member, depth in below]
     return []
-
-
-class Descendants:
-    """Tracks which GPU processes are the process `root_pid` or its descendants."""
-
-    def __init__(self, root_pid: int) -> None:
-        self._root_pid = root_pid
-        self.pids = {root_pid}
-        self._unrelated: set[int] = set()
-
-    @property
-    def has_root(self) -> bool:
-        return psutil.pid_exists(self._root_pid)
-
-    def pids_on(self, cards: Iterable[Readings]) -> set[int]:
-        """Return the PIDs on these cards that are `root_pid` or its descendants, and add them to `pids`."""
-        listed = {process.pid for card in cards for process in card.processes}
-        self._unrelated &= listed  # a PID that disappears may be reused by another process
-        for pid in listed - self.pids - self._unrelated:
-            if ancestors := tree.ancestors(pid):
-                is_own = any(parent.pid == self._root_pid for parent in ancestors)
-                (self.pids if is_own else self._unrelated).add(pid)
-        return self.pids & listed

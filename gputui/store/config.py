@@ -103,16 +103,10 @@ def _pci_ids(value: Any) -> tuple[str, ...]:
     return ids
 
 
-def _members(value: Any) -> tuple[str, ...]:
-    if not (hosts := _texts(value)):
-        raise GputuiError("the group is empty; add a host, or remove the group")
-    return hosts
-
-
 def _groups(value: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(value, dict):
         raise GputuiError('expected a [hosts] table with lines such as lab = ["rig1", "rig2"]')
-    return {name: _members(members) for name, members in value.items()}
+    return {name: _texts(members) for name, members in value.items()}
 
 
 def _setting(default: Any, key: str, parse: Callable[[Any], Any]) -> Any:
@@ -210,7 +204,7 @@ def _check_groups(file: TomlFile) -> None:
         try:
             if name == "count_as_gpus":  # its value is a list too, so it would pass for a group
                 raise GputuiError("not a group")
-            _members(members)
+            _texts(members)
         except GputuiError as error:
             message = f"{name} belongs above the first [section]" if is_setting else str(error)
             raise file.error(["hosts", name], message) from None

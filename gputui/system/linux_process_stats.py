@@ -86,6 +86,13 @@ class LinuxProcessStats(ProcessStats):
                     pending += _children(child)
         return ticks / TICKS_PER_SECOND
 
+    def ancestors(self, pid: int) -> list[int]:
+        found: list[int] = []
+        with suppress(OSError):
+            while (pid := _stat(pid, 4)[0]) and pid not in found:
+                found.append(pid)
+        return found
+
     def family(self, pid: int, limit: int) -> list[int]:
         found = [pid]
         for process in islice(found, limit):  # the loop appends each process's children

@@ -1,7 +1,7 @@
 """CPU and memory statistics of the host and its processes, through psutil. Methods raise OSError if they fail."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -56,6 +56,12 @@ class ProcessStats:
         Only Linux provides this cheaply enough, so other systems return None.
         """
         return None
+
+    def ancestors(self, pid: int) -> list[int]:
+        """Return the PIDs of the process's ancestors, starting with its parent, or none if the process has ended."""
+        with suppress(OSError), _process(pid) as process:
+            return [parent.pid for parent in process.parents()]
+        return []
 
     def family(self, pid: int, limit: int) -> list[int]:
         """Return the PID and those of the process's descendants, up to `limit` in all. Only Linux lists descendants."""

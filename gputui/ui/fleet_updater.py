@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from math import inf
 
 from gputui.base import clock
+from gputui.base.records import replace
 from gputui.base.text import printable
 from gputui.feeds.feed import Update
 from gputui.model.snapshot import stale_snapshot
@@ -31,6 +33,7 @@ class FleetUpdater:
         self._received = list(app.fleet.snapshots)  # as received, before being marked stale
         self._is_collect_scheduled = False
         self._ageing_timer: asyncio.TimerHandle | None = None
+        self._ageing_due_at, self._resumed_at = 0.0, -inf
 
     def start(self) -> None:
         self._updates.wake = self._wake
@@ -68,18 +71,24 @@ class FleetUpdater:
         if self._ageing_timer:
             self._ageing_timer.cancel()
         due_s = min(self._updates.received_at) + self._app.settings.stale_after_s - time.monotonic()
+        self._ageing_due_at = time.monotonic() + max(due_s, MIN_AGEING_DELAY_S)
         self._ageing_timer = self._app.background.call_later(max(due_s, MIN_AGEING_DELAY_S), self._mark_stale)
 
     def _mark_stale(self) -> None:
         """Mark the readings of each host that has stopped sending as stale, so that they do not look current."""
         app, fleet = self._app, self._app.fleet
+        was_suspended = time.monotonic() - self._ageing_due_at > clock.MAX_UNPAUSED_GAP_S
+        if was_suspended:  # the silence was gputui's own, so each host gets the usual time to send new readings
+            self._resumed_at = time.monotonic()
+        is_resuming = time.monotonic() - self._resumed_at < app.settings.stale_after_s
         self._schedule_ageing()
         for host, (feed, snapshot) in enumerate(zip(app.feeds, self._received, strict=True)):
             silent_s = time.monotonic() - self._updates.received_at[host]
             if snapshot and feed.is_live and silent_s > app.settings.stale_after_s and not snapshot.is_connecting:
                 cause = f"the readings have stopped: {feed.failure}" if feed.failure else "the readings have stopped"
-                fleet = fleet.with_snapshot(
-                    host, stale_snapshot(snapshot, silent_s, snapshot.unreachable or printable(cause))
-                )
+                is_excused = is_resuming and not (snapshot.unreachable or feed.failure)
+                cause = snapshot.unreachable or printable("waiting for new readings" if is_excused else cause)
+                stale = stale_snapshot(snapshot, silent_s, cause)
+                fleet = fleet.with_snapshot(host, replace(stale, is_connecting=is_excused))
         if fleet is not app.fleet or fleet.failure != app.feeds[0].failure:
             app.fleet = fleet._replace(failure=app.feeds[0].failure)

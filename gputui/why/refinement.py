@@ -107,6 +107,10 @@ def _notes(process: Observation, cause: str, sudo_why: str) -> Iterator[Note]:
         yield Note(f"PID {pid} {wait}.")
     if error == "denied":
         yield Note(f"Only root may read the stack of PID {pid}. To see its line, run:", f"{sudo_why} --pid {pid}")
+    elif error == "no-reader":
+        yield Note(
+            f"The line of PID {pid} is unknown, since reading it needs gputui and pystack installed on this host."
+        )
     elif error == "not-python" and cause in BLOCKED_CAUSES:
         gdb = f"sudo gdb -p {pid} -batch -ex 'thread apply all bt'"
         yield Note(f"PID {pid} is not a Python program. gdb shows its stack, but pauses it for a moment:", gdb)

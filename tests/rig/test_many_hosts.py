@@ -5,9 +5,25 @@ import json
 import os
 import signal
 import subprocess
+import time
+from itertools import takewhile
 
-from support import GPUTUI, as_json, card, eventually, gputui, rig_of, running, snapshot, write
+from support import (
+    GPUTUI,
+    NVIDIA,
+    as_json,
+    card,
+    devices,
+    eventually,
+    gputui,
+    rig_of,
+    running,
+    set_nvml,
+    snapshot,
+    write,
+)
 from support.hosts import stand_in
+from support.terminal import Terminal
 
 from gputui.model import codec
 from gputui.store import config
@@ -50,7 +66,6 @@ def test_each_failing_host_gets_its_own_error_and_delays_no_other(tmp_path):
         "cut": ("""echo '{"schema": 1, "dev'""", "cut short"),
         "wrong": ("""echo '{"schema": 1, "devices": 3}'""", "garbage"),
         "newer": ("""echo '{"schema": 2}'""", "another version"),
-        "bare": ("exit 127", "not installed"),
     }
     flag = stand_in(
         tmp_path, **{host: script for host, (script, _) in bad.items()}, good=script_that_prints(snapshot(card()))
@@ -174,3 +189,68 @@ subprocess.Popen.__init__ = slowly
             process.send_signal(signal.SIGINT)
             process.wait(60)
         eventually(lambda pid=pid: not os.path.exists(f"/proc/{pid}/cwd"), timeout_s=10)
+
+
+@PAIR
+def test_jobs_and_reservations_are_listed_for_each_host(tmp_path):
+    empty = f"XDG_STATE_HOME={tmp_path}/empty {REAL}"
+    flag = stand_in(tmp_path, a=REAL, b=empty)
+    assert "no card is reserved on a and b" in gputui("reserve", *flag).stderr
+    gputui(
+        "jobs", "wait", gputui("run", "--detach", "--name", "日本", "--", "sh", "-c", "kill -SEGV $$").stdout, status=1
+    )
+    gputui("run", "-g", 1, "--batch", write(tmp_path / "batch", "sleep 600\n" * 30))
+    eventually(lambda: as_json("jobs", 2)["jobs"][0]["state"] == "running")
+    gputui("reserve", 0, "--reason", "deadline")
+
+    header, failed, running_job, waiting, *_, totals, none = gputui("jobs", *flag).stdout.splitlines()
+    assert header.split() == ["HOST", "JOB", "NAME", "STATE", "STARTED", "TIME", "GPUS", "COMMAND", "REASON"]
+    assert failed.split()[:5] == ["a", "1", "日本", "exit", "139"] and "SIGSEGV" in failed
+    assert running_job.split()[-3:] == ["1", "sleep", "600"] and "waiting #1" in waiting
+    assert (totals, none) == ("a: 1 running, 29 waiting, 1 failed; 9 not shown", "b: you have no jobs there")
+    listed = by_host(gputui("jobs", "failed", "--json", *flag))
+    assert (listed["a"]["jobs"], listed["b"]["jobs"]) == (as_json("jobs", "failed")["jobs"], [])
+    assert [line.split()[::-1][0] for line in gputui("reserve", *flag).stdout.splitlines()] == [
+        "REASON",
+        *["deadline"] * 2,
+    ]
+    assert by_host(gputui("reserve", "--json", *flag))["a"]["reservations"] == as_json("reserve")["reservations"]
+    for command in (["jobs", "stop", 2], ["reserve", 1]):
+        assert "--host only lists" in gputui(*command, *flag, status=2).stderr
+    with Terminal(GPUTUI, "--no-opencl", *flag) as terminal:
+        terminal.wait_for(r"a +2 GPUs.*Queue 1 running · 29 waiting · 1 failed")
+    gputui("jobs", "stop", "all")
+
+
+@PAIR
+def test_a_host_that_lacks_the_newer_flags_is_asked_without_them(tmp_path):
+    refuses = 'case "$*" in *--paced*|*--brief*) echo "gputui: unrecognized arguments" >&2; exit 2;; esac'
+    flag = stand_in(tmp_path, old=f"{refuses}; {REAL}")
+    assert len(gputui("watch", "--count", 2, "--interval", 0.2, "--no-opencl", *flag).stdout.splitlines()) == 2
+    assert "no jobs on old" in gputui("jobs", *flag).stderr
+
+
+@PAIR
+def test_a_host_without_sh_is_asked_for_plain_gputui(tmp_path):
+    flag = stand_in(tmp_path, windows=REAL)
+    ssh = tmp_path / "bin/ssh"
+    ssh.write_text(ssh.read_text().replace("PATH=", 'case "$3" in "sh "*) exit 1;; esac\nPATH='))
+    for command in (["list"], ["watch", "--count", 1]):
+        assert as_json(*command, "--no-opencl", *flag)["host"] == "windows"
+
+
+@PAIR
+def test_a_link_that_stalls_gets_one_old_snapshot_and_then_the_current_one(tmp_path):
+    gate = write(tmp_path / "open", "")
+    link = f'while IFS= read -r line; do while [ ! -e {gate} ]; do sleep 0.1; done; printf "%s\\n" "$line"; done'
+    flag = stand_in(tmp_path, a=f'{GPUTUI} "$@" | {link}')
+    with running("watch", "--interval", 0.1, "--no-opencl", *flag) as watch:
+        watch.stdout.readline()
+        gate.unlink()
+        time.sleep(2)
+        set_nvml(NVIDIA, "temperature", 77)
+        eventually(lambda: devices("--no-opencl")[NVIDIA]["temperature_c"] == 77)
+        gate.touch()
+        cards = (json.loads(line)["devices"][0] for line in watch.stdout)
+        ages_s = [card["age_s"] for card in takewhile(lambda card: card["temperature_c"] != 77, cards)]
+    assert 1 <= sum(age_s >= 1 for age_s in ages_s) < 5  # without pacing, ten or more would be that old

@@ -32,7 +32,6 @@ def test_a_config_saved_on_windows_is_read():
         ('[hosts]\nlab = ["a"]\ntheme = "light"', ":3: hosts.theme: theme belongs above the first [section]"),
         ('[hosts]\ncount_as_gpus = ["1af4"]', ":2: hosts.count_as_gpus: count_as_gpus belongs above"),
         ('[hosts]\nlab = ["a"]\nother = "b"', ":3: hosts.other: expected a list"),
-        ('[hosts]\nlab = [\n# "a",\n]', ":2: hosts.lab: the group is empty"),
         ("[check]\nreject_under_percent = 0.75", ":2: check.reject_under_percent: 0.75 is less than 1 percent; for 75"),
         ("version = 2", ":1: version"),
         (b"\n\xff", ":2: not UTF-8"),

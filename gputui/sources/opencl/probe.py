@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from gputui.base.records import replace
-from gputui.process import wire
+from gputui.process import sent_code, wire
 from gputui.sources.opencl.messages import (
     Checked,
     Checking,
@@ -62,7 +62,8 @@ def _kernel_failure(device: Any) -> KernelFailure | None:
 
 
 def _list(request: ProbeRequest) -> None:
-    loader = Loader(request.loader) if request.loader else Loader.from_pyopencl()
+    library = request.loader or (SYSTEM.opencl_loader if sent_code.IS_ACTIVE else None)  # sent code has no pyopencl
+    loader = Loader(library) if library else Loader.from_pyopencl()
     platforms = loader.platforms()
     if not platforms and request.library:
         ctypes.CDLL(request.library)  # loaders silently skip a broken library; loading it here raises the reason

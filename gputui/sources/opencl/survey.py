@@ -85,6 +85,8 @@ def survey(
         return Survey(tuple(drivers), "broken", detail="its .icd file is empty or unreadable")
     with tempfile.TemporaryDirectory(prefix="gputui-icd-") as folder:
         env = icd.restricted_environment(env, drivers, folder) if drivers else dict(env)
+        if check_from is None:  # PoCL leaves an empty file in its cache each time that it is loaded
+            env |= {"POCL_CACHE_DIR": folder}
         with Probe(PROBE, FROM_PROBE, env | QUIET_PYOPENCL, wrapper) as probe:
             probe.child.send(
                 ProbeRequest(drivers[0].library if len(drivers) == 1 else None, loader, facts, check_from, skipped)

@@ -5,6 +5,7 @@ This code therefore runs only in processes that nothing else depends on.
 
 import re
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from gputui.model.inspection import Frame, Stacks, ThreadStack
@@ -36,6 +37,8 @@ def _read(pid: int) -> Stacks:
     try:
         if not _is_python(pid):
             return Stacks(pid, error="not-python")
+        if not find_spec("pystack"):
+            return Stacks(pid, error="no-reader")
         open(f"/proc/{pid}/mem", "rb").close()  # this needs the same permission as reading a stack
     except PermissionError:
         return Stacks(pid, error="denied")

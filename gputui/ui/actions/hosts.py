@@ -13,10 +13,11 @@ async def visit(app: BaseApp) -> None:
     row = app.state.current
     if row is None or not isinstance(feed := app.feeds[row.host], RemoteFeed):
         raise GputuiError("Move the cursor to a remote host's row first.")
+    command = feed.dashboard_command()
     previous_handler = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for ssh
     with app.suspend():
         try:
-            failure = f"status {status}" if (status := subprocess.call(feed.dashboard_command())) else None
+            failure = f"status {status}" if (status := subprocess.call(command)) else None
         except OSError as error:
             failure = error.strerror
     signal.signal(signal.SIGINT, previous_handler)

@@ -2,7 +2,9 @@
 
 from gputui.base import units
 from gputui.base.text import count
+from gputui.controls.jobs import NO_JOBS
 from gputui.model import availability
+from gputui.model.snapshot import QueueSummary
 from gputui.render.lines import Line, joined, line_width, optional, spread, whole_words
 from gputui.ui.state import DashboardState
 
@@ -55,20 +57,21 @@ def _idle_holders(state: DashboardState) -> list[Call]:
     return _limited(calls, "idle holder")
 
 
-def _queue(state: DashboardState, width: int) -> list[Call]:
-    listing = state.work.job_list
-    if not (listing.counts or listing.others or listing.trouble):
-        return []
-    counts, styles = listing.counts, {"stalled": "critical bold", "failed": "critical"}
+def queue_line(queue: QueueSummary) -> Line:
+    """Return the numbers of active and failed jobs, or an empty line if there are none."""
+    styles = {"stalled": "critical bold", "failed": "critical"}
     parts = [
-        [(f"{counts[kind]:,} {kind}", styles.get(kind, "bold"))]
+        [(f"{queue.counts[kind]:,} {kind}", styles.get(kind, "bold"))]
         for kind in ("running", "waiting", "stalled", "paused", "failed")
-        if counts.get(kind)
+        if queue.counts.get(kind)
     ]
-    waiting = sum(one.job_count for one in listing.others if one.state == "waiting")
-    parts.append(optional(waiting, f"{waiting:,} of others waiting", "muted"))
-    parts.append(optional(listing.trouble, listing.trouble, "warning"))
-    if not (line := joined(parts)):
+    parts.append(optional(queue.others_waiting, f"{queue.others_waiting:,} of others waiting", "muted"))
+    parts.append(optional(queue.trouble, queue.trouble, "warning"))
+    return joined(parts)
+
+
+def _queue(state: DashboardState, width: int) -> list[Call]:
+    if (listing := state.work.job_list) is NO_JOBS or not (line := queue_line(listing.summary)):
         return []
     hint = [("J", "accent bold"), (" opens the jobs", "muted")]
     return [(spread([("  Queue ", "muted"), *line], hint, width), "screen.page('jobs')")]

@@ -13,6 +13,7 @@ from gputui.ui.state import DashboardState
 
 MARK_COLUMNS, METER_INDENT = 2, 4
 MAX_NOTICE_LINES = 4
+MIN_SHOWN_AGE_S = 2
 MAX_CARDS_WITH_METERS = 4  # with few cards, each gets a second line of wide meters
 SCREEN_ROWS_PER_METER_ROW = 7
 NOTHING_FOUND = (
@@ -27,6 +28,10 @@ def _host_line(snapshot: Snapshot) -> Line:
         return [(snapshot.host, "accent bold"), ("  ", ""), (snapshot.unreachable, style)]
     watts = sum(card.power_w or 0 for card in snapshot.cards)
     parts = [[(count(len(snapshot.cards), "GPU"), "muted")], optional(watts, f"{watts:,.0f} W", "muted")]
+    if (age_s := min((card.age_s or 0 for card in snapshot.cards), default=0)) >= MIN_SHOWN_AGE_S:
+        parts.append([(f"readings {age_s:.0f} s old", "muted")])
+    if snapshot.queue and (queue := attention.queue_line(snapshot.queue)):
+        parts.append([("Queue ", "muted"), *queue])
     parts += [[(notice, "warning")] for notice in snapshot.notices[:1]]
     parts += [[(version, "muted")] for version in card_text.driver_versions(snapshot.cards)]
     return [(snapshot.host, "accent bold"), ("  ", ""), *joined(parts)]
