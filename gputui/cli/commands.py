@@ -54,14 +54,14 @@ def _ps(parser: Parser) -> None:
     parser.flag("--commands", "include command lines in the JSON; they may contain secrets")
 
 
-@command("ids", "listing:ids", "show each card's number in CUDA, ROCm, OpenCL and others")
+@command("ids", "numbering:ids", "show each card's number in CUDA, ROCm, OpenCL and others")
 def _ids(parser: Parser) -> None:
     parser.gpus()
     parser.flag("--json", AS_JSON)
     parser.sampling(interval=False)
 
 
-@command("topo", "listing:topo", "draw the PCI tree and the links between cards")
+@command("topo", "numbering:topo", "draw the PCI tree and the links between cards")
 def _topo(_: Parser) -> None:
     pass
 

@@ -5,12 +5,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from gputui.base import clock, times
 from gputui.base.errors import FAULT_FOUND, INCONCLUSIVE, SUCCESS, GputuiError
-from gputui.base.records import replace
+from gputui.base.records import Frozen, replace
 from gputui.cli import output
 from gputui.cli.arguments import as_flags
 from gputui.feeds import launcher, remote_command, ssh, stream
@@ -26,8 +25,7 @@ DOCTOR_S = 30  # `gputui doctor` takes 20 s if a card hangs
 MAX_INSTALL_HINTS = 2
 
 
-@dataclass(frozen=True)
-class HostResults(Generic[T]):
+class HostResults(Frozen, Generic[T]):
     documents: dict[str, T]  # by host, in the order in which they were named
     has_all: bool
     bare_hosts: list[str]  # those that have no gputui, and ran the code that was sent

@@ -1,4 +1,4 @@
-"""The `list`, `ids` and `topo` commands."""
+"""The `list` command."""
 
 import os
 from argparse import Namespace
@@ -7,14 +7,12 @@ from gputui.base.errors import SUCCESS
 from gputui.base.records import replace
 from gputui.cli import output
 from gputui.model import selector
-from gputui.model.snapshot import SCHEMA, Snapshot
-from gputui.monitor import presence
-from gputui.monitor.local import Monitor, take_snapshot
+from gputui.model.snapshot import Snapshot
 from gputui.store import paths
 from gputui.store.config import Settings
 
 
-def _only_selected(snapshot: Snapshot, gpus: str | None) -> Snapshot:
+def only_selected(snapshot: Snapshot, gpus: str | None) -> Snapshot:
     if gpus is None:
         return snapshot
     return replace(
@@ -41,7 +39,17 @@ def _with_recorded_idle_times(snapshot: Snapshot) -> Snapshot:
 
 
 def _read_now(arguments: Namespace, settings: Settings) -> Snapshot:
+    discovery = None
+    if settings.opencl:
+        from gputui.monitor.discovery import OpenCLDiscovery
+
+        discovery = OpenCLDiscovery.start_ahead(settings.probe_s)
+    from gputui.monitor import presence  # these are imported while the drivers load
+    from gputui.monitor.local import Monitor
+
     with Monitor(settings, depth="single" if arguments.json else "none") as monitor:
+        if discovery:
+            monitor.adopt_opencl(discovery)
         monitor.begin()
         if not arguments.json:
             output.prepare_lines(settings)  # load the theme while the sampler reads the cards
@@ -66,41 +74,9 @@ def main(arguments: Namespace) -> int:
         from gputui.cli.history_commands import snapshot_at
 
         snapshot = snapshot_at(arguments.at)
-    snapshot = _only_selected(snapshot, arguments.gpus)
+    snapshot = only_selected(snapshot, arguments.gpus)
     if arguments.json:
         output.print_json(snapshot, output.extra_fields(arguments))
     else:
         print_table(snapshot, settings)
-    return SUCCESS
-
-
-def ids(arguments: Namespace) -> int:
-    from gputui.render import numbers
-    from gputui.runtimes import numbering
-
-    settings = output.settings_from(arguments)
-    snapshot = take_snapshot(settings)
-    wanted = {device.id for device in _only_selected(snapshot, arguments.gpus).devices}
-    rows, errors = numbering.numbers(snapshot.devices, {}, {}), list[str]()
-    if settings.opencl:
-        rows, errors = numbering.ask_loaders(snapshot.devices, settings)
-    rows = [row for row in rows if row.id in wanted]
-    if variables := sorted({device.hidden_by for device in snapshot.devices if device.hidden_by}):
-        output.print_message(
-            f"{' and '.join(variables)} hides cards in this shell; only the OpenCL numbers below reflect that"
-        )
-    for error in errors:
-        output.print_message(error)
-    if arguments.json:
-        output.print_json({"schema": SCHEMA, "devices": rows})
-        return SUCCESS
-    output.print_lines(numbers.table(rows, output.terminal_width()), settings)
-    return SUCCESS
-
-
-def topo(arguments: Namespace) -> int:
-    from gputui.render import pci_tree
-
-    settings = output.settings_from(arguments, opencl=False)
-    output.print_lines(pci_tree.tree(take_snapshot(settings).devices, output.terminal_width()), settings)
     return SUCCESS

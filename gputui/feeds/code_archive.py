@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gputui.process import sent_code
 
-LIBRARIES = ("pynvml", "platformdirs", "tomli")  # all are pure Python, or come with their sources
+LIBRARIES = ("pynvml", "tomli")  # pure Python, or compiled but installed with its sources
 UNUSED_FOLDERS = {"check", "controls", "launch", "pause", "ui", "worker", "demo"}
 _packing = threading.Lock()
 

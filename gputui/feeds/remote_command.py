@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from queue import Empty
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gputui.base import clock, units
 from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, UnknownError, cause_of
+from gputui.base.records import Frozen
 from gputui.feeds import launcher, ssh, stream
 from gputui.process import threads
 from gputui.process.inbox import Inbox
@@ -23,8 +23,7 @@ TICK_S = 0.1
 DOCUMENT_START = re.compile(rb'\{\s*"schema"')
 
 
-@dataclass(frozen=True)
-class RemoteCommand(Generic[T]):
+class RemoteCommand(Frozen, Generic[T]):
     words: Sequence[str]  # a command and its flags
     read: Callable[[Any], T]  # decodes the host's untrusted JSON, or raises ValueError
     work_s: float = 0  # how long the command may take, on top of `timeouts.host`
@@ -38,8 +37,7 @@ class RemoteCommand(Generic[T]):
         return None if self.words[0] in launcher.SENT_COMMANDS else f"`{self.words[0]}`"
 
 
-@dataclass(frozen=True)
-class HostReply(Generic[T]):
+class HostReply(Frozen, Generic[T]):
     host: str
     document: T | None
     failure: str | None = None

@@ -4,7 +4,7 @@ Every transition is a pure function. A transition that does not apply to the job
 """
 
 import signal
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from typing import NamedTuple
 
@@ -102,7 +102,6 @@ class Now(NamedTuple):
     monotonic_s: float | None = None  # None if the attempt's end was not seen, so that its duration is unknown
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Job(Record):
     id: int
     command: Command

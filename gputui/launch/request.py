@@ -1,7 +1,6 @@
 """The command and flags that the user gave to `gputui run`."""
 
-from dataclasses import dataclass
-
+from gputui.base.records import Frozen
 from gputui.model.activity import Depth
 from gputui.model.codec import Verbatim
 from gputui.runtimes.counting import Naming
@@ -9,8 +8,7 @@ from gputui.runtimes.counting import Naming
 SWITCHES = ("wait", "fastest", "each", "isolate", "verify", "summary", "force", "good_drivers", "bind")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Request:
+class Request(Frozen):
     """The command and flags of `gputui run`. A detached job saves this to disk, so do not rename the fields."""
 
     command: tuple[Verbatim, ...]

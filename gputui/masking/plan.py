@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import chain
 
 from gputui.base.errors import GputuiError
-from gputui.base.records import replace
+from gputui.base.records import Frozen, replace
 from gputui.base.text import join_and
 from gputui.masking import masks
 from gputui.model import judgement, selector
@@ -29,8 +29,7 @@ SETTLING_S, SETTLING_STEP_S = 1.5, 0.15
 FORCE_HINT = " (--force overrides that)"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Choice:
+class Choice(Frozen):
     """The cards that were chosen for a program, together with all of the machine's devices."""
 
     cards: list[Device]

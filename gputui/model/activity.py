@@ -1,6 +1,5 @@
 """Detailed activity readings of a card, and its NVLink or XGMI links to other cards."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from gputui.base.records import Record
@@ -31,8 +30,7 @@ def _throttled(title: str, reason: str, column: str | None = None) -> Any:
     return reading(Spec(title, "%", (0, 100), gauge, column))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Activity(Record):
+class Activity(Record, kw_only=True):
     """How busy each part of a card has been. Every value is a mean since the previous reading."""
 
     compute_percent: float | None = graphed(_percent("Compute units", "compute"), "work", "activity")
@@ -56,7 +54,6 @@ class Activity(Record):
     estimated: tuple[str, ...] = ()  # the names of the fields that are estimated from a short sample or a related value
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Fabric(Record):
     """A card's direct links to other cards, such as NVLink or XGMI."""
 

@@ -1,6 +1,6 @@
 """A device: its identity, readings, stored settings, health and availability."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Literal
 
 from gputui.base.records import Record, replace
@@ -18,7 +18,6 @@ Availability = Annotated[
 ClaimKind = Annotated[Literal["job", "stress", "reservation"], OrElse("job")]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Verdict(Record):
     """The outcome of a stress test."""
 
@@ -29,7 +28,6 @@ class Verdict(Record):
     test: str | None = None  # the name of the test that failed
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Claim(Record):
     """A record that a job, a stress test or a reservation occupies a card."""
 
@@ -43,7 +41,6 @@ class Claim(Record):
     holder_pid: int | None = None  # a leftover process that still holds the card after `pid` has ended
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class OpenCLDevice(Record):
     """A device as listed by one OpenCL platform."""
 
@@ -59,8 +56,7 @@ class OpenCLDevice(Record):
     facts: dict[str, str] = field(default_factory=dict, metadata=PRIVATE)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Device(Readings):
+class Device(Readings, kw_only=True):
     """One physical device, shown as one row of the dashboard's table."""
 
     index: int = 0

@@ -1,6 +1,5 @@
 """A card's fixed hardware properties, and the wear of its memory."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from gputui.base.figures import counter_increases
@@ -16,7 +15,6 @@ WEAR_COUNTERS = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Make(Record):
     """A card's fixed hardware properties, as its driver reports them. Only a `thorough` monitor reads them."""
 
@@ -42,7 +40,6 @@ def _remapped(kind: str) -> Any:
     return _count(f"Rows remapped ({kind})", "remapped_rows", "Memory rows that were replaced by spare rows.", kind)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class MemoryHealth(Record):
     """Memory error counters that the card keeps across reboots. Older cards retire pages; newer ones remap rows."""
 

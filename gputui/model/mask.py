@@ -1,6 +1,5 @@
 """The record that hides a card. This module is separate so that masks can be loaded before any driver is called."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from gputui.base.records import Record
@@ -9,7 +8,6 @@ from gputui.model.codec import OrElse
 Strength = Annotated[Literal["soft", "hard", "quarantine"], OrElse("soft")]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Mask(Record):
     """A stored request to hide a card from programs: how strongly, for whom, why and since when."""
 

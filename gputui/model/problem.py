@@ -1,6 +1,5 @@
 """The problems that a card can have, and how each one affects its health and state."""
 
-from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple
 
 from gputui.base.records import Record
@@ -92,7 +91,6 @@ MEANINGS: dict[Code, Meaning] = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Problem(Record):
     """Something wrong with a card. Programs should test `code`; `detail` is text for people."""
 

@@ -5,7 +5,7 @@ derived from its fields. Add a new reading after the others, because the fields'
 columns.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Any, Literal, NamedTuple
 
 from gputui.base.figures import counter_increases
@@ -29,7 +29,6 @@ ERROR_COUNTERS = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Link(Record):
     """A PCIe link's current generation and width, and the maximum that both of its ends allow."""
 
@@ -56,7 +55,6 @@ class Link(Record):
         return lane * self.width if lane and self.width else None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Errors(Record):
     """A card's error counts since the driver was loaded, and its last Xid."""
 
@@ -76,7 +74,6 @@ class Errors(Record):
         return self.last_xid if repeated or self.last_xid != earlier.last_xid else None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Origin(Record):
     """The container, pod, job or unit that a process is part of."""
 
@@ -84,7 +81,6 @@ class Origin(Record):
     id: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Process(Record):
     """A process that has a GPU open or has memory on it."""
 
@@ -123,7 +119,6 @@ def is_gputui_child(process_name: str | None) -> bool:
     return (process_name or "").startswith("gputui-")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Partition(Record):
     """A part of a card that programs see as a device of its own."""
 
@@ -168,8 +163,7 @@ def _power(title: str, min_w: int, gauge: Gauge, limit_of: str | None = None) ->
     return reading(Spec(title, " W", (min_w, 5000), gauge, limit_of=limit_of))
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Readings(Record):
+class Readings(Record, kw_only=True):
     """Everything that is read from one card at one time."""
 
     name: str | None = None

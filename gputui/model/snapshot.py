@@ -1,6 +1,6 @@
 """The state of all of a host's devices at one time, and the alerts that go with it."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from gputui.base.records import Record, replace
@@ -13,7 +13,6 @@ SCHEMA = 1
 JOB_EVENT_CODES = ("job-failed", "job-stalled", "jobs-finished")  # these events are private to the jobs' owner
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Event(Record):
     """An alert, or the report that an alert has cleared."""
 
@@ -34,8 +33,7 @@ class QueueSummary(NamedTuple):
     trouble: str = ""  # what keeps the whole queue from working
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Snapshot(Record):
+class Snapshot(Record, kw_only=True):
     """The state of all of a host's devices at one time."""
 
     schema: int = SCHEMA

@@ -1,5 +1,6 @@
 """Queries OpenCL's drivers and pyamdgpuinfo. These calls wake sleeping cards, so they are made sparingly."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,7 +11,8 @@ from gputui.base.errors import GputuiError, UnknownError
 from gputui.base.records import replace
 from gputui.model.device import Device
 from gputui.model.readings import Readings
-from gputui.process import sandbox, threads
+from gputui.monitor import head_start
+from gputui.process import forking, sandbox, threads
 from gputui.process.child import Child
 from gputui.runtimes import environment
 from gputui.sources.amd_library import AmdLibraryReply
@@ -24,9 +26,25 @@ class OpenCLDiscovery:
     """Lists the devices of every OpenCL driver in parallel, with one child process for each driver."""
 
     def __init__(self, drivers: Sequence[icd.Driver], on_answer: Callable[[], None], *, wants_facts: bool) -> None:
-        self._drivers, self._on_answer, self._wants_facts = drivers, on_answer, wants_facts
+        self._drivers, self.on_answer, self._wants_facts = drivers, on_answer, wants_facts
         self._answers: dict[icd.Driver, Survey] = {}
         self.error: str | None = None
+
+    @classmethod
+    def start_ahead(cls, deadline_s: float) -> "OpenCLDiscovery | None":
+        """Start on all drivers before the cards are identified, unless a card may have to be hidden from them.
+
+        Loading a driver takes longer than all the rest of `gputui list`. Call this before starting any thread.
+        """
+        if not head_start.has_read_ahead:
+            return None
+        from gputui.sources.opencl import probe
+
+        for _ in (drivers := icd.installed(os.environ)):
+            forking.keep_ready(probe.__name__, probe.main)
+        discovery = cls(drivers, lambda: None, wants_facts=False)
+        discovery.start((), os.environ, deadline_s)
+        return discovery
 
     def start(self, devices: Sequence[Device], env: Mapping[str, str], deadline_s: float) -> None:
         try:
@@ -39,11 +57,11 @@ class OpenCLDiscovery:
 
     def _ask(self, driver: icd.Driver, env: Mapping[str, str], deadline_s: float, wrapper: list[str]) -> None:
         self._answers[driver] = survey([driver], env, deadline_s, wrapper=wrapper, facts=self._wants_facts)
-        self._on_answer()
+        self.on_answer()
 
     def _fail(self, cause: str) -> None:
         self.error = f"gputui could not query OpenCL: {cause}"
-        self._on_answer()
+        self.on_answer()
 
     @property
     def finished(self) -> bool:

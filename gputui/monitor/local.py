@@ -106,6 +106,13 @@ class Monitor:
         self._opencl_wanted = wanted
         self.poke()
 
+    def adopt_opencl(self, discovery: "OpenCLDiscovery") -> None:
+        """Use the results of a query of all OpenCL drivers that is already under way."""
+        from gputui.monitor.discovery import AmdLibrary
+
+        discovery.on_answer = self.poke
+        self._opencl, self._amd, self._amd_is_due = discovery, self._amd or AmdLibrary(), True
+
     @property
     def sampler_pids(self) -> set[int]:
         return {sampler.process.pid for sampler in self._sampling.samplers()}
@@ -162,7 +169,7 @@ class Monitor:
 
     def full_snapshot(self) -> Snapshot:
         """Wait for readings, and return a snapshot with Intel cards' load and power and, if enabled, OpenCL devices."""
-        if self.settings.opencl:
+        if self.settings.opencl and self._opencl is None:
             self.want_opencl()
         snapshot = self.with_rates(first := self.wait_for_readings())
         return self.read_again() if snapshot is first and self.settings.opencl else snapshot
@@ -269,7 +276,7 @@ class Monitor:
         self._sampling.keep_away_from(self._stored.hard_masked(identities) - self._forced)
 
     def _start_discovery(self, wanted: Callable[["Driver"], bool]) -> None:
-        from gputui.monitor.discovery import AmdLibrary, OpenCLDiscovery
+        from gputui.monitor.discovery import OpenCLDiscovery
         from gputui.sources.opencl import icd
 
         devices, drivers = self.snapshot().devices, icd.installed(os.environ)
@@ -277,7 +284,7 @@ class Monitor:
         self._opencl = OpenCLDiscovery(list(filter(wanted, drivers)), self.poke, wants_facts=self.wants_opencl_facts)
         self._opencl.start(devices, os.environ, self.settings.probe_s)
         if all(map(wanted, drivers)):
-            self._amd, self._amd_is_due = self._amd or AmdLibrary(), True
+            self.adopt_opencl(self._opencl)
 
     def snapshot(self, *, reuses_masks: bool = False) -> Snapshot:
         """Build a snapshot from the readings received so far.

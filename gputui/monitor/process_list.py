@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from gputui.base.records import Frozen
 from gputui.model.availability import has_unexplained_memory
 from gputui.model.device import Device
 from gputui.model.readings import Process
@@ -18,8 +18,7 @@ ENVIRONMENT_TIMEOUT_S = 0.3
 JOB_MARK = r"(\d{1,18})@"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ProcessOnCard(Process):
+class ProcessOnCard(Process, kw_only=True):
     gpu: str | None  # the card's id; None only for a paused process that used no card
     gpu_index: int | None
     job: int | None = None
@@ -27,8 +26,7 @@ class ProcessOnCard(Process):
     listed_by_driver: bool = True  # false for a process that only has the card's device file open, or has left it
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class ProcessList:
+class ProcessList(Frozen, kw_only=True):
     schema: int = SCHEMA
     host: str
     processes: list[ProcessOnCard]

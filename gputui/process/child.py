@@ -64,7 +64,7 @@ class Child:
         self.output: deque[str] = deque(maxlen=MAX_OUTPUT_LINES)  # what drivers and tracebacks printed
         self._kinds, self._listener, self._unsent = kinds, listener, b""
         try:
-            forked = None if wrapper else forking.started_ahead.pop(module, None)
+            forked = None if wrapper else forking.take_over(module, env)
             self._process = start() if start else forked or spawn([*wrapper, *python_command(module)], env, kept)
         except OSError as error:
             raise UnknownError(f"cannot start a process: {cause_of(error)}") from None

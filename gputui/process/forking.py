@@ -1,8 +1,10 @@
 """Starts a child by forking, which avoids starting a new interpreter and repeating the parent's imports."""
 
 import gc
+import marshal
 import os
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from gputui.process import sent_code
@@ -15,6 +17,7 @@ class Fork:
     def __init__(self, pid: int, to_child: int, from_child: int) -> None:
         self.pid = pid
         self.returncode: int | None = None
+        self.awaits_environment = False
         self.stdin, self.stdout = open(to_child, "wb"), open(from_child, "rb")  # noqa: SIM115
 
     def wait(self) -> None:
@@ -24,7 +27,7 @@ class Fork:
             self.returncode = 0
 
 
-started_ahead: dict[str, Fork] = {}
+_started_ahead: list[tuple[str, Fork]] = []
 
 
 def fork(run: Callable[[], object], kept: Sequence[int] = ()) -> Fork | None:
@@ -40,14 +43,41 @@ def fork(run: Callable[[], object], kept: Sequence[int] = ()) -> Fork | None:
         return Fork(pid, os.dup(to_child), os.dup(from_child)) if pid else None
 
 
-def head_start(module: str, run: Callable[[], object]) -> bool:
-    """Fork the module's child process early, to speed up start-up, and return whether the fork succeeded.
+def head_start(module: str, run: Callable[[], object]) -> Fork | None:
+    """Fork the module's child process early, to speed up start-up. Return None if that is not possible.
 
-    The process calls `run`, and the first Child object created for the module takes the process over. Call this before
+    The process calls `run`, and the next Child object created for the module takes the process over. Call this before
     starting any thread, because threads do not survive a fork.
     """
     gc.freeze()  # a garbage collection would write to every object, which defeats copy-on-write
     with suppress(OSError):  # Child will hit the same resource limit later, and report it
         if child := fork(run):
-            started_ahead[module] = child
-    return module in started_ahead
+            _started_ahead.append((module, child))
+            return child
+    return None
+
+
+def keep_ready(module: str, main: Callable[[], object]) -> None:
+    """Fork like `head_start`, but let the process wait for the environment of the Child that takes it over."""
+
+    def run() -> None:
+        with suppress(EOFError):  # the process was not needed after all
+            environment = marshal.load(sys.stdin.buffer)
+            os.environ.clear()
+            os.environ.update(environment)
+            main()
+
+    if child := head_start(module, run):
+        child.awaits_environment = True
+
+
+def take_over(module: str, env: Mapping[str, str] | None) -> Fork | None:
+    """Return a process that was forked early for the module, if there is one. Any thread may call this."""
+    for entry in [entry for entry in _started_ahead if entry[0] == module]:
+        with suppress(ValueError):  # another thread was quicker
+            _started_ahead.remove(entry)
+            if (child := entry[1]).awaits_environment:
+                child.stdin.write(marshal.dumps(dict(os.environ if env is None else env)))
+                child.stdin.flush()
+            return child
+    return None

@@ -11,9 +11,10 @@ from gputui.base.errors import GputuiError
 from gputui.model.mask import Mask
 from gputui.store import fallback, paths, storage
 from gputui.store.card_identity import CardIdentity
+from gputui.store.mask_files import MASKS, QUARANTINE_PREFIX
 from gputui.system import SYSTEM
 
-if TYPE_CHECKING:  # masks are read early in start-up, which must not wait for the import of the whole model
+if TYPE_CHECKING:
     from gputui.model.device import Device
 
 T = TypeVar("T")
@@ -128,8 +129,8 @@ class CardFile(Generic[T]):
 
 def masks(*, system: bool = False) -> CardFile[Mask]:
     if system:
-        return CardFile(paths.SYSTEM_DIR / "masks.json", Mask)
-    return CardFile(paths.state_dir() / "masks.json", Mask, fallback_mode="always")
+        return CardFile(paths.SYSTEM_DIR / MASKS, Mask)
+    return CardFile(paths.state_dir() / MASKS, Mask, fallback_mode="always")
 
 
 def salvage_hard_masks(path: Path, devices: Sequence["Device"]) -> set[str]:
@@ -159,7 +160,7 @@ def last_seen(host: str) -> CardFile[str]:
 
 def quarantine_rule(address: str) -> Path:
     # The name must sort before 80-drivers.rules, which loads the driver.
-    return paths.UDEV_RULES / f"10-gputui-quarantine-{address.replace(':', '-')}.rules"
+    return paths.UDEV_RULES / f"{QUARANTINE_PREFIX}{address.replace(':', '-')}.rules"
 
 
 def quarantined() -> list[CardIdentity]:
@@ -168,7 +169,7 @@ def quarantined() -> list[CardIdentity]:
     is_unreadable = os.path.isdir(paths.UDEV_RULES) and not os.access(paths.UDEV_RULES, os.R_OK)
     # An unreadable folder is no error: once a quarantine is in force, its card still shows up as having no driver.
     names = [] if is_unreadable else storage.names_in(paths.UDEV_RULES)
-    for path in (paths.UDEV_RULES / n for n in names if n.startswith("10-gputui-quarantine-") and n.endswith(".rules")):
+    for path in (paths.UDEV_RULES / n for n in names if n.startswith(QUARANTINE_PREFIX) and n.endswith(".rules")):
         try:
             header = re.search(rf"{QUARANTINE_SIGNATURE} (\S+) (\S+)", path.read_text(errors="replace"))
         except OSError as error:

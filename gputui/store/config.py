@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from pathlib import Path
 from typing import Any
 
 from gputui.base import units
 from gputui.base.errors import GputuiError
-from gputui.base.records import replace
+from gputui.base.records import Frozen, replace
 from gputui.base.text import describe_unknown
 from gputui.store import paths
 from gputui.store.tomlfile import TomlFile
@@ -113,8 +113,7 @@ def _setting(default: Any, key: str, parse: Callable[[Any], Any]) -> Any:
     return field(default_factory=lambda: default, metadata={"key": key, "parse": parse})
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Settings:
+class Settings(Frozen):
     """All settings, each declared with its default, its key in the config file and its parser."""
 
     interval_s: float = _setting(1.0, "interval", parse_interval_s)

@@ -12,11 +12,8 @@ from typing import Any
 
 from gputui.base.errors import GputuiError, UnknownError
 from gputui.store import shared, storage
+from gputui.store.mask_files import fallback_folder_name
 from gputui.system import SYSTEM
-
-
-def _folder_name() -> str:
-    return f"user-{SYSTEM.user_id()}"
 
 
 def _prefix(folder: Path) -> str:
@@ -25,7 +22,7 @@ def _prefix(folder: Path) -> str:
 
 @lru_cache(maxsize=64)  # every snapshot calls this
 def _copy_paths(path: Path) -> list[str]:
-    return [f"{root}/{_folder_name()}/{_prefix(path.parent)}{path.name}" for root in SYSTEM.shared_folders]
+    return [f"{root}/{fallback_folder_name()}/{_prefix(path.parent)}{path.name}" for root in SYSTEM.shared_folders]
 
 
 def find(path: Path) -> Path | None:
@@ -49,7 +46,7 @@ def newest(path: Path) -> Path:
 
 def save(path: Path, key: str, value: Any) -> None:
     """Write a fallback copy of the file under /run/lock, or else under /var/tmp. Failures are ignored."""
-    for folder in shared.writable_folders(_folder_name(), private=True):
+    for folder in shared.writable_folders(fallback_folder_name(), private=True):
         copy = folder / f"{_prefix(path.parent)}{path.name}"
         with suppress(GputuiError):
             storage.write_atomically(copy, storage.as_text(key, value), mtime_from=path)
@@ -100,7 +97,7 @@ def save_or_fall_back(path: Path, key: str, value: Any) -> None:
 def names_in(folder: Path) -> list[str]:
     """Return the names of the folder's files that have a fallback copy."""
     names: list[str] = []
-    for root in shared.places(_folder_name()):
+    for root in shared.places(fallback_folder_name()):
         with suppress(OSError):
             copies = (name.removeprefix(_prefix(folder)) for name in os.listdir(root))
             names += [name for name in copies if find(folder / name)]

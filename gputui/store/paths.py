@@ -1,29 +1,26 @@
 """Where gputui keeps its files."""
 
-from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
+from gputui.store import mask_files
+from gputui.system import SYSTEM
 
-SYSTEM_DIR = Path("/etc/gputui")
-UDEV_RULES = Path("/etc/udev/rules.d")
+SYSTEM_DIR = Path(mask_files.SYSTEM_FOLDER)
+UDEV_RULES = Path(mask_files.UDEV_RULES)
 NO_HOME = Path("/nonexistent/gputui")  # a placeholder for users without a home; reads find nothing, and writes fail
 
 
-def _in_home(find: Callable[..., Path]) -> Path:
-    try:
-        path = find("gputui", appauthor=False)
-    except (RuntimeError, KeyError):  # no HOME and no account, as in a container with an arbitrary uid
-        return NO_HOME
-    return NO_HOME if path.parts[0] == "~" else path
+def _in_home(folder: str) -> Path:
+    # A container with an arbitrary uid may have neither HOME nor an account.
+    return NO_HOME if folder.startswith("~") else Path(folder)
 
 
 def config_dir() -> Path:
-    return _in_home(platformdirs.user_config_path)
+    return _in_home(SYSTEM.user_folder("config"))
 
 
 def state_dir() -> Path:
-    return _in_home(platformdirs.user_state_path)
+    return _in_home(SYSTEM.user_folder("state"))
 
 
 def log_file() -> Path:

@@ -1,6 +1,6 @@
 """The dashboard's saved view settings, such as its sort order, columns and theme."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ class SortOrder(NamedTuple):
     is_reversed: bool = False
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Preferences(Record):
     """The dashboard's saved view settings. Unknown column and graph names are preserved, but have no effect."""
 

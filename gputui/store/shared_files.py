@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
 from gputui.base.errors import GputuiError
+from gputui.base.records import Frozen
 from gputui.store import storage
 from gputui.system import SYSTEM
 
@@ -19,8 +19,7 @@ MAX_FILE_BYTES, MAX_FILES_PER_USER = 2**18, 1024
 STALE_AFTER_S = 60
 
 
-@dataclass(frozen=True)
-class SharedFile(Generic[T]):
+class SharedFile(Frozen, Generic[T]):
     path: Path
     uid: int  # the file's owner, which other users cannot forge
     changed_s: float

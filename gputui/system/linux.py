@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from gputui.base.errors import GputuiError
 from gputui.system import trampoline
@@ -130,6 +130,14 @@ class Linux(Posix):
                     break
                 statuses[ended.si_pid] = shell_status(os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]))
         return statuses
+
+    def user_folder(self, kind: Literal["config", "state"]) -> str:
+        """Return the folder by the XDG rules. Importing platformdirs for this would delay every command by 5 ms."""
+        if os.path.isabs(given := os.environ.get(f"XDG_{kind.upper()}_HOME", "")):
+            return os.path.join(given, "gputui")
+        if not os.path.isabs(home := os.environ.get("HOME", "")):
+            home = os.path.expanduser(f"~{self.user_name()}") if self.user_name() else "~"
+        return os.path.join(home, ".config" if kind == "config" else ".local/state", "gputui")
 
     def fork(self, work: Callable[[], object], child_stdin: int, child_stdout: int, kept: Sequence[int] = ()) -> int:
         if pid := os.fork():

@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import IO, TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from gputui.base.errors import NOT_EXECUTABLE, NOT_FOUND, GputuiError
 from gputui.system.process_stats import ProcessStats
@@ -268,6 +268,16 @@ class System:
 
     def peer_of(self, connection: "socket.socket") -> Peer:
         raise NotImplementedError
+
+    def user_folder(self, kind: Literal["config", "state"]) -> str:
+        """Return gputui's folder of that kind in the user's home. It starts with `~` if the user has no home."""
+        import platformdirs
+
+        find = platformdirs.user_config_dir if kind == "config" else platformdirs.user_state_dir
+        try:
+            return find("gputui", appauthor=False)
+        except (RuntimeError, KeyError):
+            return "~"
 
     def start_session(self, command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """Start a child with Popen in a new session, so that neither Ctrl-C nor closing the terminal ends it."""

@@ -35,7 +35,6 @@ class Where(NamedTuple):
     call: str | None = None  # the library function that the line was most often in
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Record):
     id: str
     index: int

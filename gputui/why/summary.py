@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from gputui.base.records import Record
 from gputui.model.availability import compute_processes
@@ -15,7 +14,6 @@ from gputui.why.signals import NOTHING_RUNS, Signals, Tally
 PERIOD_S = 3  # each period is diagnosed separately, since a mean over a job's phases would describe none of them
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class CardSummary(Record):
     explanation: Explanation  # explains the bottleneck that lasted longest
     cause_percent: float | None  # the share of the time for which that bottleneck applied
@@ -26,7 +24,6 @@ class CardSummary(Record):
     was_seen: bool = True  # False if the job's processes were not seen; the values then cover all of the card's work
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Summary(Record):
     duration_s: float
     devices: tuple[CardSummary, ...]

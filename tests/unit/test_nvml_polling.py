@@ -1,10 +1,13 @@
 """Tests of how the dashboard limits its NVML queries."""
 
+from types import SimpleNamespace
+
 from support import Clock
 
 from gputui.model.readings import Process, Readings
 from gputui.sources.drivers import nvml_activity
 from gputui.sources.drivers.nvml_card import CounterValue
+from gputui.sources.drivers.nvml_processes import NvmlClients
 
 
 class Card:
@@ -51,3 +54,19 @@ def test_an_unused_card_is_not_queried_for_a_minute(monkeypatch):
     assert card.asked == []
     read_next_second(utilization_percent=0, memory_used_bytes=2**30)
     assert "EncoderUtilization" in card.asked
+
+
+def test_graphics_processes_are_listed_again_only_when_unexplained_memory_changes():
+    def asked_for_graphics(used_mib, compute_mib):
+        card.asked.clear()
+        card.compute = [SimpleNamespace(pid=7, usedGpuMemory=compute_mib << 20)]
+        assert clients.read(used_mib << 20)[0].memory_bytes == compute_mib << 20
+        return "GraphicsRunningProcesses" in card.asked
+
+    class CardWithProcesses(Card):
+        def ask(self, name, *_):
+            super().ask(name)
+            return self.compute if name == "ComputeRunningProcesses" else []
+
+    clients = NvmlClients(card := CardWithProcesses())
+    assert [asked_for_graphics(*sizes) for sizes in ((110, 100), (510, 500), (530, 500))] == [True, False, True]

@@ -20,12 +20,13 @@ class NvmlClients:
 
     def read(self, used_bytes: int | None) -> tuple[Process, ...]:
         needs_full_read, self.needs_full_read = self.needs_full_read, False
-        graphics = None
-        # A new graphics process takes memory. So if there was none, skip the query until the used memory changes.
-        if needs_full_read or used_bytes is None or used_bytes != self._no_graphics_at_bytes:
+        graphics, compute = None, self._running("Compute")
+        # A new graphics process takes memory. So if there was none, skip the query until the amount of memory changes
+        # that the compute processes do not account for.
+        other_bytes = used_bytes and used_bytes - sum(entry.usedGpuMemory or 0 for entry in compute or ())
+        if needs_full_read or other_bytes is None or other_bytes != self._no_graphics_at_bytes:
             graphics = self._running("Graphics")
-            self._no_graphics_at_bytes = None if graphics else used_bytes
-        compute = self._running("Compute")
+            self._no_graphics_at_bytes = None if graphics else other_bytes
         found = {entry.pid: entry.usedGpuMemory for entry in (*(graphics or ()), *(compute or ()))}
         computing = {entry.pid for entry in compute or ()}
         self.are_listed = compute is not None

@@ -64,6 +64,6 @@ def restricted_environment(env: Mapping[str, str], drivers: Iterable[Driver], fo
     for number, driver in enumerate(drivers):
         if driver.library is None:
             return dict(env)
-        storage.write_atomically(Path(folder, f"{number}.icd"), f"{driver.library}\n")
+        storage.write_atomically(Path(folder, f"{number}.icd"), f"{driver.library}\n", flush=False)
     kept = {name: value for name, value in env.items() if name not in LOADER_VARIABLES}
     return kept | {"OCL_ICD_VENDORS": f"{folder}/"}  # ROCm's loader adds no slash of its own

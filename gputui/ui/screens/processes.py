@@ -96,7 +96,9 @@ class OneProcess(Page):
         app = self.app
         family = await app.background.in_thread(partial(controls.family, row.process))
         app.work = app.work._replace(family=family)
-        if not (row.process.outside or (app.work.stacks and app.work.stacks.error in ("denied", "not-python", "no-reader"))):
+        if not (
+            row.process.outside or (app.work.stacks and app.work.stacks.error in ("denied", "not-python", "no-reader"))
+        ):
             stacks = await app.background.in_thread(partial(controls.stacks, row.process))
             app.work = app.work._replace(stacks=stacks if app.view.process == row.key else None)
 
