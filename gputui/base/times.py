@@ -74,6 +74,7 @@ def _duration_s(typed: str, direction: int) -> float | None:
     if re.fullmatch(r"0\d+|\d\d?\.\d\d|\d{7,}" if direction == PAST else r"[\d.]+", typed):
         return None  # this is more likely a time of day or a date
     if direction == PAST:
+        typed = re.sub(r"^(last|past) (?=\d+ ?[a-z]+$)", "", re.sub(r"^(last|past) hour$", "1h", typed))
         return units.try_parse_time_s(typed.removesuffix("ago").removeprefix("-"))
     return units.try_parse_time_s(typed.removesuffix("from now").removeprefix("in ").removeprefix("+"))
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import suppress
+from itertools import takewhile
 
 from gputui.base.errors import SUCCESS, GputuiError
 from gputui.cli import output
@@ -12,6 +13,7 @@ from gputui.monitor.local import STREAM_TIMEOUT_S, Monitor
 from gputui.monitor.profiler import Profiler
 from gputui.render.explanations import explanation_lines
 from gputui.sources.descendants import Descendants
+from gputui.system import SYSTEM
 from gputui.why.explanation import Explanations, is_read
 from gputui.why.stuck import LIKELY_AFTER_S
 
@@ -39,9 +41,9 @@ def main(arguments: Namespace) -> int:
         with Profiler(arguments.duration or DEFAULT_DURATION_S) as profiler:
             examination = Examination(first, {device.id for device in chosen}, tree, profiler)
             with suppress(KeyboardInterrupt):  # Ctrl-C reports the samples so far
-                examination.watch(
-                    monitor.snapshots() if first.cards else (), arguments.duration, _announce_longer_watch
-                )
+                # No signal comes when an SSH connection breaks.
+                snapshots = takewhile(lambda _: not SYSTEM.has_lost_reader(1), monitor.snapshots())
+                examination.watch(snapshots if first.cards else (), arguments.duration, _announce_longer_watch)
             explanations = examination.explanations()
     if not explanations:
         output.print_message(

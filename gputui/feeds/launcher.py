@@ -1,6 +1,7 @@
 """Builds the command lines that start gputui on another host, whatever its login shell is."""
 
 import json
+import os
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,6 +13,11 @@ from gputui.process.sent_code import PYTHON_FLAGS
 NOT_FOUND = 127
 SENT_COMMANDS = ("list", "ps", "watch", "why", "doctor")  # the commands that work without an install
 NEEDS_CODE, EXITED = "gputui:needs-code", "gputui:exit "  # lines that the commands below print
+NO_PYTHON = (
+    "gputui is not installed on that host, and its code cannot be sent, which needs Linux and Python 3.10 or later. "
+    "Install such a Python there, or set remote_command in the config to gputui's path"
+)
+SOURCE_FILES, SOURCE_FOLDER = "pyproject.toml README.md LICENSE docs/man gputui", ".local/src/gputui"
 PYTHONS = ("python3", *(f"python3.{minor}" for minor in range(15, 9, -1)))
 # This reads the length of a script from stdin, and then the script.
 RECEIVER = (
@@ -72,16 +78,18 @@ def install_command(host: str) -> str:
     if url.scheme != "file":
         source = f"git+{url.geturl()}" if "vcs_info" in origin else url.geturl()
         return f"{ssh} {shlex.quote(shlex.join(['pipx', 'install', source]))}"
-    path = shlex.quote(url2pathname(url.path))
+    path = url2pathname(url.path)
     if "archive_info" in origin:
-        name, read = shlex.quote(url.path.rpartition("/")[2]), f"cat {path}"
-    else:
-        name, read = "gputui.tar", f"git -C {path} archive HEAD"
-    return f"{read} | {ssh} {shlex.quote(f'cat > {name} && pipx install ./{name}')}"
+        return (
+            f"scp {shlex.join([path, f'{host}:'])} && {ssh} pipx install {shlex.quote(f'./{os.path.basename(path)}')}"
+        )
+    unpack = f"mkdir -p {SOURCE_FOLDER} && tar -x -C {SOURCE_FOLDER} && pipx install ./{SOURCE_FOLDER}"
+    return f"tar -c -C {shlex.quote(path)} {SOURCE_FILES} | {ssh} {shlex.quote(unpack)}"
 
 
-def not_installed(host: str, what: str | None) -> str:
-    """Return the message for a host without gputui. `what` names the feature that sent code cannot provide, if any."""
-    need = f"{what} needs gputui, which is not installed on that host"
-    cause = need if what else "gputui is not installed on that host, which is not Linux with Python 3.10 or later"
-    return f"{cause}. Install it with `{install_command(host)}`, or set remote_command in the config to its path"
+def not_installed(host: str, what: str) -> str:
+    """Return the message for a feature that the sent code cannot provide."""
+    return (
+        f"{what} needs gputui, which was not found on that host. If it is installed, check remote_command in the "
+        f"config. If not, and the host has pipx, run `{install_command(host)}`"
+    )

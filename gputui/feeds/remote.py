@@ -5,11 +5,10 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Generator, Sequence
-from functools import partial
 from math import inf
 
 from gputui.base import clock
-from gputui.base.errors import BAD_INPUT, SUCCESS, GputuiError, UnknownError
+from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, SUCCESS, GputuiError, UnknownError
 from gputui.base.records import replace
 from gputui.base.text import printable
 from gputui.feeds import launcher, pacing, ssh
@@ -36,10 +35,11 @@ class RemoteFeed(Feed):
         self._alerts, self._alerts_lock = Alerts(settings), threading.Lock()
         self._last = Snapshot(host=host, time=clock.timestamp(), devices=())
         self._timing = LinkTiming()
-        self._connector = ssh.HostConnector(host, settings, partial(self._timing.await_readings, CONNECT_S))
+        self._connector = ssh.HostConnector(host, settings, self._await_first_readings)
         self._connection: Connection | None = None
         self._asks_for_pacing = True  # 1.x does not know the flag
         self._arrived_at = -inf
+        self._stray = ""  # the latest output that was no snapshot, since the latest snapshot
         self._watcher: threading.Thread | None = None
 
     def dashboard_command(self) -> list[str]:
@@ -47,7 +47,7 @@ class RemoteFeed(Feed):
         if self._connection and self._connection.runs_sent_code:
             raise GputuiError(f"{self.host}: {launcher.not_installed(self.host, 'its own dashboard')}")
         command = launcher.dashboard_command(self._connector.program, ["--readonly"] if self._settings.readonly else [])
-        return ["ssh", "-t", *ssh.ONLY_OUR_COMMAND, "--", self.host, command]
+        return ["ssh", "-t", "-oLogLevel=ERROR", *ssh.ONLY_OUR_COMMAND, "--", self.host, command]
 
     def run(self) -> None:
         self.deliver(Update(self, replace(self._last, unreachable="connecting", is_connecting=True)))
@@ -62,6 +62,9 @@ class RemoteFeed(Feed):
             self._report(reason)
             self.closed.wait(retry_s)
             retry_s = min(MAX_RETRY_S, 2 * retry_s)
+
+    def _await_first_readings(self) -> None:
+        self._timing.await_readings(self._settings.host_s - self._settings.stale_after_s)
 
     def _stale(self, reason: str) -> Snapshot:
         return stale_snapshot(replace(self._last, time=clock.timestamp()), self._timing.age_s, printable(reason))
@@ -82,7 +85,7 @@ class RemoteFeed(Feed):
         """Connect, and deliver snapshots until the connection ends. Return why it ended, or None to retry at once."""
         words = ["watch", "--json", "--interval", f"{self._settings.interval_s:f}", *self._flags]
         self._timing.forget_host_clock()
-        self._timing.await_readings(CONNECT_S)
+        self._await_first_readings()
         began_at, timeout_s = time.monotonic(), 0
         try:
             words += [pacing.FLAG] if self._asks_for_pacing else []
@@ -100,14 +103,18 @@ class RemoteFeed(Feed):
             return None  # the host gave up waiting for a request
         was_paced, self._asks_for_pacing = self._asks_for_pacing, status != BAD_INPUT or not self._asks_for_pacing
         if status == launcher.NOT_FOUND:
-            return launcher.not_installed(self.host, None)
+            return launcher.NO_PYTHON
         if status == BAD_INPUT:
             other_version = f"another version of gputui, or a bad config on that host: {connection.last_error}"
             return None if was_paced else other_version
+        if status == INCONCLUSIVE and connection.last_error:
+            return connection.last_error
+        if self._stray and self._arrived_at < began_at and not (status and connection.last_error):
+            return reason or f"garbage: {self._stray}"
         return reason or f"down: {connection.last_error or 'the connection ended'}"
 
     def _read(self, connection: Connection) -> str | None:
-        stray_lines, stray, has_had_snapshot, is_paced = 0, None, False, False
+        stray_lines, is_paced, self._stray = 0, False, ""
         for line in connection.lines(MAX_LINE_BYTES):
             if len(line) == MAX_LINE_BYTES:
                 return "garbage: it sent a line of over 4 MiB"
@@ -121,17 +128,18 @@ class RemoteFeed(Feed):
                 return f"another version of gputui: {error}"
             except ValueError as error:
                 stray_lines += 1
-                stray = f"it prints {line[:60].decode(errors='replace').strip()!r} instead of a snapshot ({error})"
+                self._stray = (
+                    f"it prints {line[:60].decode(errors='replace').strip()!r} instead of a snapshot ({error})"
+                )
                 if stray_lines > MAX_STRAY_LINES:
-                    return f"garbage: {stray}"
-                connection.last_error = stray
+                    return f"garbage: {self._stray}"
             else:
-                stray_lines, has_had_snapshot, connection.last_error = 0, True, ""
+                stray_lines, connection.last_error, self._stray = 0, "", ""
                 if reason := self._take(snapshot):
                     return reason
             if is_paced and start >= 0:  # also after a snapshot that another process's output has garbled
                 connection.send_line(pacing.request())
-        return f"garbage: {stray}" if stray and not has_had_snapshot else None
+        return None
 
     def _take(self, snapshot: Snapshot) -> str | None:
         """Deliver a snapshot with its true age. Return a reason if the connection must end, to drop a backlog."""
@@ -165,7 +173,9 @@ class RemoteFeed(Feed):
                 connection.last_error = connection.last_error or "it has stopped answering"
                 connection.hang_up()
             elif silent_s > slow_s or (timing.is_resuming and timing.age_s > slow_s):
-                self._report(f"slow: no readings for {timing.age_s:.0f} s. {connection.last_error}".strip())
+                self._report(
+                    f"slow: no readings for {timing.age_s:.0f} s. {connection.last_error or self._stray}".strip()
+                )
 
     def close(self) -> None:
         super().close()

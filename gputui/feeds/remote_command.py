@@ -90,7 +90,8 @@ class _Call(Generic[T]):
             stream.check_schema(reply.document)
             return reply.document
         if reply.status == launcher.NOT_FOUND:
-            raise UnknownError(launcher.not_installed(self.host, self._request.needs_install_for))
+            what = self._request.needs_install_for
+            raise UnknownError(launcher.not_installed(self.host, what) if what else launcher.NO_PYTHON)
         if reply.status == BAD_INPUT and self._run([words[0], "--help"]).status == BAD_INPUT:
             raise UnknownError(f"its gputui is older and has no `{words[0]}` command; upgrade gputui on that host")
         if reply.status in (BAD_INPUT, INCONCLUSIVE) and reply.last_error:

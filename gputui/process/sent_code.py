@@ -8,7 +8,7 @@ cache folder, only so that the archive need not be sent again.
 import errno
 import os
 import sys
-from typing import Any
+from typing import IO, Any, NoReturn
 
 NEEDS_ARCHIVE, RECEIVING = "gputui:needs-archive", "gputui:receiving"  # lines that this file prints for the sender
 CHUNK_BYTES, PROGRESS_EVERY_S = 16384, 2
@@ -27,7 +27,10 @@ def _refuse_changes(event: str, arguments: tuple[Any, ...]) -> None:
         is_change = "mode=ro" not in str(arguments[0])
     else:
         is_change = event in CHANGING_EVENTS or (event == "open" and arguments[2] & WRITING_FLAGS)
-    if is_change and "/gputui/" in f"{arguments[0]}/":
+    # Making a folder starts with its parents. gputui's temporary folders have names such as gputui-icd-1234.
+    if is_change and (
+        "/gputui/" in f"{arguments[0]}/" or (event == "os.mkdir" and "/gputui-" not in str(arguments[0]))
+    ):
         raise OSError(errno.EROFS, "gputui is not installed on this host, and so stores nothing here")
 
 
@@ -85,15 +88,28 @@ def _download(size: int) -> bytes:
     return archive
 
 
-def _fail(message: str) -> None:
+def _fail(message: str) -> NoReturn:
     print(f"gputui: {message}", file=sys.stderr)
     sys.exit(3)
+
+
+def _unnamed_file(data: bytes) -> IO[bytes]:
+    """Return a temporary file that holds the data. On a GPU rig, either of the two folders may well be full."""
+    import tempfile
+
+    for folder in ("/dev/shm", None):
+        try:
+            file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+            if file.write(data) == len(data):
+                return file
+        except OSError:
+            continue
+    _fail("neither /dev/shm nor the temporary folder of that host has room for gputui's code")
 
 
 def receive_and_run(sha256: str, size: int) -> None:
     """Get the archive that has this hash, and run the gputui command in `sys.argv` from it."""
     import hashlib
-    import tempfile
 
     if not os.path.isdir(OWN_DESCRIPTORS):
         sys.exit(127)  # only Linux can run the sent code, so the sender asks for an install
@@ -101,12 +117,7 @@ def receive_and_run(sha256: str, size: int) -> None:
         if hashlib.sha256(archive := _download(size)).hexdigest() != sha256:
             _fail("the code that was sent to the host arrived damaged")
         _write_cache(archive)
-    try:
-        file = tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)  # noqa: SIM115
-        file.write(archive)
-        file.flush()
-    except OSError as error:
-        _fail(f"the host has no room for a temporary file: {error.strerror}")
+    file = _unnamed_file(archive)
     sys.path[:] = [*filter(None, sys.path), f"{OWN_DESCRIPTORS}{file.fileno()}"]
     prepare_process()
     from importlib import import_module

@@ -131,6 +131,12 @@ class Linux(Posix):
                 statuses[ended.si_pid] = shell_status(os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1]))
         return statuses
 
+    def has_lost_reader(self, descriptor: int) -> bool:
+        import select
+
+        (poller := select.poll()).register(descriptor, select.POLLERR | select.POLLHUP)
+        return bool(poller.poll(0))
+
     def user_folder(self, kind: Literal["config", "state"]) -> str:
         """Return the folder by the XDG rules. Importing platformdirs for this would delay every command by 5 ms."""
         if os.path.isabs(given := os.environ.get(f"XDG_{kind.upper()}_HOME", "")):

@@ -197,6 +197,10 @@ class System:
         """Write to the pipe without blocking, and return the bytes written. A full pipe may raise BlockingIOError."""
         raise NotImplementedError
 
+    def has_lost_reader(self, descriptor: int) -> bool:
+        """Return whether the other end of a pipe or socket is known to be closed, without writing to it."""
+        return False
+
     def is_reader_gone(self, error: OSError) -> bool:
         """Return whether the error from a write means that the pipe's reader has closed it."""
         return isinstance(error, BrokenPipeError)

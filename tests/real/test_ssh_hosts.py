@@ -3,10 +3,24 @@
 import json
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
-from support import AMD, GPUTUI, NVIDIA, as_json, devices, eventually, gputui, rig_of, running, write
+from support import (
+    AMD,
+    GPUTUI,
+    NVIDIA,
+    as_json,
+    descendants,
+    devices,
+    eventually,
+    gputui,
+    is_gone,
+    rig_of,
+    running,
+    write,
+)
 from support.programs import in_background
 from support.servers import serving
 from support.sshd import install, sshd_command
@@ -49,7 +63,7 @@ def test_a_host_is_marked_when_it_dies_and_recovers_by_itself(tmp_path):
 @as_root
 @ONE_CARD
 def test_each_kind_of_host_failure_has_its_own_message(tmp_path):
-    write(config.config_file(), '[hosts]\nlab = ["far"]')
+    write(config.config_file(), '[hosts]\nlab = ["far"]\n[timeouts]\nhost = 15')
 
     def row():
         return gputui("--no-opencl", "--host", "lab").stdout.partition("\nfar")[2]
@@ -61,6 +75,7 @@ def test_each_kind_of_host_failure_has_its_own_message(tmp_path):
             "cat /dev/zero": "over 4 MiB",
             """echo '{"schema": 2, "devices": []}'""": "another version",
             "sleep 600": "slow",
+            "echo 'gputui: no such setting' >&2; sleep 1; echo 'quota: 93%'; exit 2": "no such setting",
         }.items():
             install(tmp_path, script)
             assert expected in (text := row()) and "\x1b" not in text
@@ -145,7 +160,7 @@ def test_a_host_with_only_python_is_read_and_keeps_only_a_cache(tmp_path):
             assert re.search("needs gputui.* pipx install", gputui(*command, *far, status=3).stderr)
         after = files_in(home, "/run/lock", "/var/tmp", "/dev/shm/gputui")
         archive = after.pop(cache := home / ".cache/gputui/sent-code.zip")
-        assert after == before and cache.stat().st_mode & 0o777 == 0o600
+        assert after == before and not (home / ".local").exists() and cache.stat().st_mode & 0o777 == 0o600
 
         cache.write_bytes(archive[:-1] + b"!")
         assert as_json("list", "--no-opencl", *far)["devices"] and cache.read_bytes() == archive
@@ -159,6 +174,15 @@ def test_sent_code_respects_the_hard_masks_that_are_stored_on_the_host(tmp_path)
         working, masked = as_json("list", "--host", "far")["devices"][:2]
     assert working["temperature_c"] and working["opencl"], working["problem"]
     assert masked["temperature_c"] is None and not masked["opencl"]
+
+
+@as_root
+@ONE_CARD
+def test_why_ends_on_the_host_when_the_connection_does(tmp_path):
+    with serving(*sshd_command(tmp_path)) as server, running("why", "--duration", "1h", "--host", "far") as why:
+        sampler = eventually(lambda: descendants(server.pid, "gputui-sampler"))[0]
+        why.send_signal(signal.SIGINT)
+        eventually(lambda: is_gone(sampler))
 
 
 @as_root

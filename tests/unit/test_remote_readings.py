@@ -115,11 +115,12 @@ def test_a_host_drops_the_snapshots_that_nobody_has_asked_for(monkeypatch):
         ({"url": "https://example.org/g.git", "vcs_info": {}}, "ssh rig 'pipx install git+https://example.org/g.git'"),
         (
             {"url": "file:///a/g.whl", "archive_info": {}},
-            "cat /a/g.whl | ssh rig 'cat > g.whl && pipx install ./g.whl'",
+            "scp /a/g.whl rig: && ssh rig pipx install ./g.whl",
         ),
         (
             {"url": "file:///my%20clone", "dir_info": {}},
-            "git -C '/my clone' archive HEAD | ssh rig 'cat > gputui.tar && pipx install ./gputui.tar'",
+            f"tar -c -C '/my clone' {launcher.SOURCE_FILES} | ssh rig 'mkdir -p .local/src/gputui && "
+            "tar -x -C .local/src/gputui && pipx install ./.local/src/gputui'",
         ),
     ],
 )

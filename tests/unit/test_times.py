@@ -111,6 +111,8 @@ def test_a_duration_with_one_colon_is_refused_with_its_readings():
         "last monday": "10-19T00:00+02",
         "last fri 5pm": "10-23T17:00+02",
         "an hour ago": "10-26T11:00+01",
+        "last hour": "10-26T11:00+01",
+        "last 2 hours": "10-26T10:00+01",
         "half an hour ago": "10-26T11:30+01",
         "1-00:00:00": "10-25T12:00+01",
         "1:30:00": "10-26T01:30+01",
