@@ -77,6 +77,7 @@ class Dashboard(BaseApp, inherit_bindings=False):
     def on_ready(self) -> None:
         self.run_worker(self.keyboard.run(self._deliver), "the keyboard")
         gc.freeze()
+        gc.enable()
         self.setup.after_first_frame()
 
     def on_unmount(self) -> None:

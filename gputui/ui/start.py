@@ -1,5 +1,6 @@
 """The dashboard's entry point, which draws the first readings while Textual is still being imported."""
 
+import gc
 import sys
 
 from gputui.feeds.feed import Update
@@ -38,6 +39,7 @@ def run(setup: Setup, updates: UpdateQueue) -> int:
             terminal.painter.put_line(row, 0, line, setup.palette)
         terminal.write(terminal.painter.take())
 
+    gc.disable()  # until the first frame; start-up leaves little garbage, and a collection takes 5 ms
     original_switch_s = sys.getswitchinterval()
     sys.setswitchinterval(STARTUP_SWITCH_INTERVAL_S)
     with Terminal(setup.feeds) as terminal:
