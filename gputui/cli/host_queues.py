@@ -40,7 +40,7 @@ def jobs(arguments: Namespace) -> int:
     answers = hosts.gather(arguments, settings, command, _print_json if arguments.json else None)
     listings = {host: listing for host, (listing, _) in answers.documents.items()}
     if any(listing.jobs for listing in listings.values()) and not arguments.json:
-        output.print_table(host_jobs.table(listings, with_users=arguments.all_users), settings)
+        output.print_table(host_jobs.table(listings, output.terminal_width(), with_users=arguments.all_users), settings)
     elif listings and not arguments.json:
         output.print_message(
             f"there are no {'such ' if arguments.jobs else ''}jobs on {tables.list_names([*listings])}"

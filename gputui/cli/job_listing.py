@@ -150,7 +150,7 @@ def list_jobs(catalog: Catalog, chosen: JobSelection | None, arguments: Namespac
         indices, lines = join.indices_on_the_bus(settings), []
         if jobs:
             positions, width = queue_status.positions(catalog, jobs), output.terminal_width()
-            lines += job_table.job_table_within(jobs, positions, indices, catalog.own.machine, width)
+            lines += job_table.job_table(jobs, positions, indices, catalog.own.machine, width)
             if totals and (more := sum(totals.counts.values()) - len(jobs)) > 0:
                 lines.append([(f"{more:,} more not shown; `gputui jobs all` lists every job", "muted")])
             lines += [job_table.totals(jobs, totals), *job_table.failures(jobs, totals), *([[]] if others else [])]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.base import clock, units
 from gputui.render import hosts, job_table
-from gputui.render.lines import DASH, Line, Span, aligned, joined
+from gputui.render.lines import DASH, Line, Span, joined
 
 
 class HostReason(NamedTuple):
@@ -73,18 +73,11 @@ def _cells(job: HostJob) -> dict[str, Span]:
     }
 
 
-def table(listings: Mapping[str, HostJobs], *, with_users: bool) -> list[Line]:
+def table(listings: Mapping[str, HostJobs], width: int | None, *, with_users: bool) -> list[Line]:
     """Return one table of all hosts' jobs, and below it the number of the user's jobs in each state on each host."""
     pairs = [(host, job) for host, listing in listings.items() for job in listing.jobs]
-    rows = [_cells(job) for _, job in pairs]
-    is_needed = {
-        "USER": with_users,
-        "NAME": any(job.name for _, job in pairs),
-        "REASON": any(row["REASON"][0] for row in rows),
-    }
-    titles = [title for title in rows[0] if is_needed.get(title, True)]
-    lines = aligned(titles, [[row[title] for title in titles] for row in rows])
-    lines = hosts.prepend_column(hosts.column([host for host, _ in pairs]), lines)
+    is_needed = {"USER": with_users, "NAME": any(job.name for _, job in pairs)}
+    lines = job_table.table_within([{"HOST": hosts.cell(host)} | _cells(job) for host, job in pairs], is_needed, width)
     for host, listing in listings.items():
         listed = Counter(job.kind for job in listing.jobs if job.command)
         counts = listed if listing.counts is None else listing.counts

@@ -19,13 +19,13 @@ def list_names(hosts: Sequence[str]) -> str:
     return join_and(hosts)
 
 
-def _host(name: str) -> Span:
+def cell(name: str) -> Span:
     return clipped(name, MAX_HOST_WIDTH), "accent"
 
 
 def column(hosts: Sequence[str]) -> list[Line]:
     """Return a HOST column to put to the left of a table. Every row names its host, so that grep can select rows."""
-    return aligned(["HOST", ""], [[_host(host), ("", "")] for host in hosts])
+    return aligned(["HOST", ""], [[cell(host), ("", "")] for host in hosts])
 
 
 def prepend_column(lead: Sequence[Line], lines: Sequence[Line]) -> list[Line]:
@@ -57,7 +57,7 @@ def cards(
             version = clipped(device.driver_version or DASH, MAX_VERSION_WIDTH)
             is_odd = (device.driver, device.driver_version) in odd
             driver = (f"{version} {DIFFERS}", "warning bold") if is_odd else (version, "muted")
-            rows += [[_host(host), driver, ("", "")], *[[_host(host), ("", ""), ("", "")]] * len(device.partitions)]
+            rows += [[cell(host), driver, ("", "")], *[[cell(host), ("", ""), ("", "")]] * len(device.partitions)]
     lead = aligned(["HOST", "DRIVER", ""], rows)
     every = [device for devices in devices_of.values() for device in devices]
     lines = prepend_column(lead, table.plain(every, width and max(1, width - line_width(lead[0]))))

@@ -158,40 +158,37 @@ def _cells(job: Job, position: QueuePosition | None, indices: Indices, machine: 
     }
 
 
+def table_within(rows: Sequence[Mapping[str, Span]], is_needed: Mapping[str, bool], width: int | None) -> list[Line]:
+    """Return a table of jobs, from each job's cells by title. `is_needed` says which optional columns to show.
+
+    If the table is wider than `width`, each reason gets a line of its own below its job.
+    """
+
+    def table(*, with_reasons: bool) -> list[Line]:
+        titles = [title for title in rows[0] if (with_reasons if title == "REASON" else is_needed.get(title, True))]
+        return aligned(titles, [[row[title] for title in titles] for row in rows])
+
+    lines = table(with_reasons=any(row["REASON"][0] for row in rows))
+    if width is None or max(map(line_width, lines)) <= width:
+        return lines
+    header, *job_lines = table(with_reasons=False)
+    lines, lead = [header], (" " * line_width(header[:1]), "")
+    room = MAX_REASON_LINES * (width - len(lead[0])) * 3 // 4  # wrapping leaves part of each line empty
+    for row, line in zip(rows, job_lines, strict=True):
+        reason, style = row["REASON"]
+        lines += [line, *(wrapped(clipped(reason, room), width, style, lead) if reason else ())]
+    return lines
+
+
 def job_table(
-    jobs: Sequence[Job],
-    positions: Mapping[int, QueuePosition],
-    indices: Indices,
-    machine: str,
-    *,
-    with_reasons: bool = True,
+    jobs: Sequence[Job], positions: Mapping[int, QueuePosition], indices: Indices, machine: str, width: int | None
 ) -> list[Line]:
-    """Return the header, and one line for each job."""
-    rows = [_cells(job, positions.get(job.id), indices, machine) for job in jobs]
     is_needed = {
-        "REASON": with_reasons and any(row["REASON"][0] for row in rows),
         "NAME": any(job.submission.name for job in jobs),
         ">TRIES": any(job.attempts[1:] for job in jobs),
         "LIMIT": any(job.latest.summary for job in jobs),
     }
-    titles = [title for title in rows[0] if is_needed.get(title, True)]
-    return aligned(titles, [[row[title] for title in titles] for row in rows])
-
-
-def job_table_within(
-    jobs: Sequence[Job], positions: Mapping[int, QueuePosition], indices: Indices, machine: str, width: int | None
-) -> list[Line]:
-    """Return the table. If it is wider than `width`, each reason gets a line of its own below its job."""
-    lines = job_table(jobs, positions, indices, machine)
-    if width is None or max(map(line_width, lines)) <= width:
-        return lines
-    header, *rows = job_table(jobs, positions, indices, machine, with_reasons=False)
-    lines, lead = [header], (" " * line_width(header[:1]), "")
-    for job, row in zip(jobs, rows, strict=True):
-        reason = remark(job, indices, machine)
-        room = MAX_REASON_LINES * (width - len(lead[0])) * 3 // 4  # wrapping leaves part of each line empty
-        lines += [row, *(wrapped(clipped(reason[0], room), width, reason[1], lead) if reason else ())]
-    return lines
+    return table_within([_cells(job, positions.get(job.id), indices, machine) for job in jobs], is_needed, width)
 
 
 def _totals_of(jobs: Sequence[Job]) -> Totals:

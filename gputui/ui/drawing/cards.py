@@ -5,7 +5,17 @@ from gputui.model.snapshot import Snapshot
 from gputui.render import card_text, columns, table
 from gputui.render.card_cells import RowData
 from gputui.render.columns import Column
-from gputui.render.lines import Line, fitted, highlighted, joined, optional, visible_slice, with_ellipsis, wrapped
+from gputui.render.lines import (
+    Line,
+    fitted,
+    highlighted,
+    joined,
+    optional,
+    visible_slice,
+    whole_words,
+    with_ellipsis,
+    wrapped,
+)
 from gputui.ui.drawing import attention
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
@@ -146,7 +156,9 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
     for at, row in enumerate(rows[shown], shown.start):
         marks = optional(at == cursor, "▸", "accent") + optional(row.key in view.selected, "●", "accent")
         line = fitted(marks, MARK_COLUMNS) + (
-            table.row(row_data[row.key], layout) if row.device else _host_line(row.snapshot)
+            table.row(row_data[row.key], layout)
+            if row.device
+            else whole_words(_host_line(row.snapshot), width - MARK_COLUMNS)
         )
         lines.append(highlighted(line, width) if at == cursor and has_focus else line)
         if has_meters and row.device and row.device.is_card:
