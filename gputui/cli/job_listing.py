@@ -13,7 +13,7 @@ from gputui.base import clock
 from gputui.base.errors import FAULT_FOUND, SUCCESS, GputuiError
 from gputui.base.text import count, ranges
 from gputui.cli import output
-from gputui.jobs import logs, queue_status, schedulers, selection
+from gputui.jobs import log_window, logs, queue_status, schedulers, selection
 from gputui.jobs.catalog import Catalog
 from gputui.jobs.context import key_of
 from gputui.jobs.queue_status import OtherUsersJobs, QueuePosition
@@ -150,10 +150,16 @@ def list_jobs(catalog: Catalog, chosen: JobSelection | None, arguments: Namespac
         indices, lines = join.indices_on_the_bus(settings), []
         if jobs:
             positions, width = queue_status.positions(catalog, jobs), output.terminal_width()
-            lines += job_table.job_table(jobs, positions, indices, catalog.own.machine, width)
+            unexplained = [job.id for job in jobs if job.kind == "failed" and job.reason and job.reason.code == "exit"]
+            last_lines = {id: log_window.last_line(catalog.own.log(id)) for id in unexplained[-MAX_LISTED_PER_STATE:]}
+            lines += job_table.job_table(jobs, positions, indices, catalog.own.machine, width, last_lines)
             if totals and (more := sum(totals.counts.values()) - len(jobs)) > 0:
                 lines.append([(f"{more:,} more not shown; `gputui jobs all` lists every job", "muted")])
-            lines += [job_table.totals(jobs, totals), *job_table.failures(jobs, totals), *([[]] if others else [])]
+            lines += [
+                job_table.totals(jobs, totals),
+                *job_table.failures(jobs, totals, width),
+                *([[]] if others else []),
+            ]
         output.print_table(lines + (job_table.other_users_table(others, indices) if others else []), settings)
     else:
         has_any = catalog.highest_id()

@@ -66,7 +66,7 @@ def _stop(catalog: Catalog, chosen: JobSelection, _: Namespace) -> int:
     from gputui.cli.pause import activity_display
     from gputui.jobs import stopping
 
-    with activity_display() as display:
+    with activity_display("interrupted. The jobs may still be ending; run the command again to make sure") as display:
         outcome = stopping.stop(catalog, catalog.load(chosen.ids), display.show)
     return _report(outcome, chosen, "stopped", "running or waiting")
 
@@ -121,7 +121,9 @@ def _retry(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
     if running := [job.id for job in jobs if job.id not in queued and job.is_active and not outcome.refusals]:
         _skip(running, "still running or paused", chosen, outcome)
     outcome.raise_if_refused()
-    if not queued:
+    if not queued and (waiting := [job.id for job in jobs if job.is_queued]):
+        output.print_message(f"{named(waiting)} in the queue already")
+    elif not queued:
         output.print_message("none of those jobs has failed; to repeat one that succeeded, give its own number")
     return SUCCESS
 

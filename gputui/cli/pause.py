@@ -68,14 +68,14 @@ class ActivityDisplay:
 
 
 @contextmanager
-def activity_display() -> Iterator[ActivityDisplay]:
+def activity_display(if_interrupted: str) -> Iterator[ActivityDisplay]:
     display = ActivityDisplay()
     if suspend := getattr(signal, "SIGTSTP", None):  # Ctrl-Z would keep the machine's pause lock from other users
         signal.signal(suspend, lambda *_: None)
     try:
         yield display
     except KeyboardInterrupt:
-        display.report(INTERRUPTED)
+        display.report(if_interrupted)
         raise
     finally:
         display.clear()
@@ -86,7 +86,7 @@ def pause_control(arguments: Namespace) -> Iterator["PauseControl"]:
     from gputui.controls.pausing import PauseControl
 
     settings = output.settings_from(arguments, opencl=False)
-    with activity_display() as display, PauseControl(settings, display.report, display.show) as control:
+    with activity_display(INTERRUPTED) as display, PauseControl(settings, display.report, display.show) as control:
         yield control
 
 

@@ -91,6 +91,10 @@ def status(path: Path) -> Status:
     elif running and (silent_s := time.time() - changed_s) > BEHIND_S:
         hint = f"if the recording interval is shorter than that, look for errors in {paths.log_file().name}"
         troubles.append(f"nothing has been written for {units.duration(silent_s)}; {hint}")
+    elif running and not options.load(path, running):
+        troubles.append(
+            "the recorder seems to be of an older release, which shares no faults; stop it and start it again"
+        )
     troubles += [f"a damaged history file was renamed to {aside}" for aside in files.set_aside(path)]
     first, last = (at_ms and clock.timestamp(at_ms / 1000) for at_ms in extent_ms)
     return Status(str(path), running.pid if running else None, size_bytes, first, last, troubles)

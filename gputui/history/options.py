@@ -39,12 +39,17 @@ def save(history: Path, used: Options) -> None:
     storage.save(_file(history), "options", stored, flush=False)
 
 
-def unmet_flags(history: Path, recorder: ProcessId, given: Options) -> list[str]:
-    """Return the given flags that the recorder is not known to follow. Version 1.1.0 did not store its values."""
-    used = None
+def load(history: Path, recorder: ProcessId) -> StoredOptions | None:
+    """Return the values that the recorder uses, or None if they are unknown, as for a recorder of version 1.1.0."""
     with suppress(GputuiError):
         if (stored := storage.load(_file(history), StoredOptions, "options")) and stored.process == recorder:
-            used = stored
+            return stored
+    return None
+
+
+def unmet_flags(history: Path, recorder: ProcessId, given: Options) -> list[str]:
+    """Return the given flags that the recorder is not known to follow."""
+    used = load(history, recorder)
     is_unmet = {
         "--interval": given.interval_s is not None and not (used and used.interval_s == given.interval_s),
         "--commands": given.commands and not (used and used.commands),

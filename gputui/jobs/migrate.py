@@ -105,9 +105,10 @@ def _load(folder: Path, id: int) -> OldJob | None:
 def _attempts(old: OldJob) -> tuple[Attempt, ...]:
     if not (count := old.attempts or bool(old.devices)):
         return ()
-    has_times = old.running_since and old.ended
-    duration_s = max(0, clock.epoch_s(old.ended or "") - clock.epoch_s(old.running_since or "")) if has_times else None
-    latest = Attempt(old.running_since, old.devices, None, duration_s, old.status, _reason(old), old.summary)
+    # Release 1.0.0 recorded only the submission, which is also the start unless the job had to wait.
+    since = old.running_since or (None if old.request.wait or count > 1 else old.started)
+    duration_s = max(0, clock.epoch_s(old.ended) - clock.epoch_s(since)) if since and old.ended else None
+    latest = Attempt(since, old.devices, None, duration_s, old.status, _reason(old), old.summary)
     return (*[Attempt()] * (min(count, 10**5) - 1), latest)
 
 

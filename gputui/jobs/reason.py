@@ -26,7 +26,7 @@ LABELS: dict[str, str] = {
     "time-limit": "timed out",
     "not-found": "with a missing program",
     "not-started": "not started",
-    "dependency": "not run since another job failed",
+    "dependency": "not run since another job did not succeed",
     "shutdown": "ended from outside",
     "lost": "with an unknown result",
 }

@@ -65,6 +65,12 @@ def resume_waiting(catalog: Catalog, jobs: Sequence[Job]) -> Outcome:
     return Outcome(resumed, refusals)
 
 
+class _UnmetDependencyError(Exception):
+    def __init__(self, ids: list[int], dependency: int) -> None:
+        super().__init__(f"job {ids[0]} must run after job {dependency}, which has not succeeded; retry both")
+        self.ids = ids
+
+
 class _Retrier:
     """Puts jobs back in this machine's queue.
 
@@ -131,7 +137,10 @@ class _Retrier:
         for job in {job.submission.id: job for job in queued}.values():
             for id in tables.unmet(job.submission):
                 if not ((dependency := tables.get(id)) and dependency.is_active):
-                    raise GputuiError(f"job {job.id} must run after job {id}, which has not succeeded; retry both")
+                    self._adopted.clear()  # the transaction is rolled back
+                    raise _UnmetDependencyError(
+                        [one.id for one in queued if one.submission.id == job.submission.id], id
+                    )
         return queued
 
     @staticmethod
@@ -156,9 +165,14 @@ def retry(catalog: Catalog, jobs: Sequence[Job], *, force: bool = False) -> Outc
     machine.register()
     with store.locked():
         refusals = {job.id: refusal for job in jobs if (refusal := retrier.refusal(job))}
-        chosen = [job for job in jobs if job.id not in refusals]
-        with store.write() as tables:
-            queued = retrier.requeue(tables, chosen)
+        queued = None
+        while queued is None:
+            chosen = [job for job in jobs if job.id not in refusals]
+            try:
+                with store.write() as tables:
+                    queued = retrier.requeue(tables, chosen)
+            except _UnmetDependencyError as error:
+                refusals |= dict.fromkeys(error.ids, str(error))
         _delete_elsewhere(catalog, chosen)
         for context_key in {job.submission.context_key for job in queued}:
             if context_key == retrier.own_key:

@@ -147,7 +147,10 @@ class Supervisor(Launch):
         os.environ.clear()
         os.environ.update({name: value for name, value in buffering.unbuffered(environment).items() if name})
         os.environ[JOB_VARIABLE] = self._job.mark
-        os.chdir(submission.folder)
+        try:
+            os.chdir(submission.folder)
+        except OSError as error:
+            raise GputuiError(f"cannot enter the job's folder {submission.folder}: {error.strerror}") from None
         SYSTEM.enter_context(submission.context)
         self.settings = config.load_or_default(self._log_remark)
 

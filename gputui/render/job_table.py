@@ -1,6 +1,7 @@
 """The table of detached jobs."""
 
 import re
+import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -35,7 +36,7 @@ FAILURE_LABELS = {
     "stalled": "stalled out",
 }
 OBVIOUS_REASONS = ("exit", "time-limit")  # the STATE column says as much
-MAX_REASON_LINES = 3
+MAX_REASON_LINES, MAX_OUTPUT_WIDTH = 3, 200
 Indices = Mapping[str, int]  # the index of each of this machine's cards, by card id
 
 
@@ -129,7 +130,10 @@ def _cause(job: Job) -> Span:
 
 
 def cards(ids: Sequence[str], indices: Indices) -> str:
-    """Return the cards' indices, joined by commas. A card that this machine no longer has is named by its address."""
+    """Return the cards' indices, as for -g. A card that this machine no longer has is named by its address."""
+    numbers = [indices[id] for id in ids if id in indices]
+    if len(numbers) == len(ids) > 3 and numbers == list(range(numbers[0], numbers[-1] + 1)):
+        return f"{numbers[0]}-{numbers[-1]}"
     return ",".join(str(indices.get(id, id.removeprefix("0000:"))) for id in ids) or DASH
 
 
@@ -181,14 +185,24 @@ def table_within(rows: Sequence[Mapping[str, Span]], is_needed: Mapping[str, boo
 
 
 def job_table(
-    jobs: Sequence[Job], positions: Mapping[int, QueuePosition], indices: Indices, machine: str, width: int | None
+    jobs: Sequence[Job],
+    positions: Mapping[int, QueuePosition],
+    indices: Indices,
+    machine: str,
+    width: int | None,
+    last_lines: Mapping[int, str],
 ) -> list[Line]:
+    """Return the table. `last_lines` has the last output of jobs whose failure has no known reason."""
     is_needed = {
         "NAME": any(job.submission.name for job in jobs),
         ">TRIES": any(job.attempts[1:] for job in jobs),
         "LIMIT": any(job.latest.summary for job in jobs),
     }
-    return table_within([_cells(job, positions.get(job.id), indices, machine) for job in jobs], is_needed, width)
+    rows = [_cells(job, positions.get(job.id), indices, machine) for job in jobs]
+    for job, row in zip(jobs, rows, strict=True):
+        if not row["REASON"][0] and (line := last_lines.get(job.id)):
+            row["REASON"] = f"last output: {clipped(printable(line), MAX_OUTPUT_WIDTH)}", "muted"
+    return table_within(rows, is_needed, width)
 
 
 def _totals_of(jobs: Sequence[Job]) -> Totals:
@@ -196,10 +210,10 @@ def _totals_of(jobs: Sequence[Job]) -> Totals:
     return Totals(Counter(job.kind for job in jobs), sum(map(tables.card_s, jobs)), failures)
 
 
-def failures(jobs: Sequence[Job], stored: Totals | None = None) -> list[Line]:
-    """Return a line with the number of failed jobs for each reason, or no line if none has failed."""
+def failures(jobs: Sequence[Job], stored: Totals | None = None, width: int | None = None) -> list[Line]:
+    """Return the number of failed jobs for each reason, or no line if none has failed."""
     counts = (stored or _totals_of(jobs)).failures
-    return [[("Failed: ", "bold"), (reasons.count_by_code(counts), "")]] if counts else []
+    return wrapped(reasons.count_by_code(counts), width or sys.maxsize, "", ("Failed: ", "bold")) if counts else []
 
 
 def totals(jobs: Sequence[Job], stored: Totals | None = None) -> Line:

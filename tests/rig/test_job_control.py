@@ -96,6 +96,14 @@ def test_a_job_runs_after_others_and_holds_no_card_meanwhile(here):
     assert [(one["outcome"], one["reason"]["code"]) for one in jobs("2-3")] == [("failed", "dependency")] * 2
     assert "retry both" in gputui("jobs", "retry", 2, status=2).stderr
     assert "has not succeeded" in gputui("run", "--after", 1, "--", "true", status=125).stderr
+    gputui(
+        "jobs", "wait", other := int(gputui("run", "--detach", "--", "sh", "-c", "echo Typo; exit 2").stdout), status=1
+    )
+    assert "last output: Typo" in gputui("jobs").stdout
+    assert "job 2 must run after job 1" in gputui("jobs", "retry", 2, 3, other, status=2).stderr
+    gputui("jobs", "wait", other, status=1)
+    assert [one["attempts"] for one in jobs(f"2,3,{other}")] == [0, 0, 2]
+    gputui("jobs", "remove", other)
     write("fixed", "")
     write("built-later", "#!/bin/sh\necho evaluate >> order").chmod(0o755)
     assert "`gputui jobs retry 2`" in gputui("jobs", "retry", "train").stderr
@@ -109,7 +117,7 @@ def test_show_and_log_print_the_command_attempts_and_output(here):
     train = "sh -c 'seq 3; exit 1' --config configs/large.yaml"
     gputui("run", "--retries", 1, "--batch", batch(*(f"{train} --lr {lr}" for lr in (1, 2))))
     gputui("jobs", "wait", status=1)
-    assert re.search(r"(?m)^ +2  exit \d+ .* 0 +2  … --lr 2$", gputui("jobs").stdout)
+    assert re.search(r"(?m)^ +2  exit \d+ .* 0 +2  … --lr 2  last output: 3$", gputui("jobs").stdout)
     shown = gputui("jobs", "show", 2).stdout
     assert all(text in shown for text in (f"{train} --lr 2", str(here), "--retries 1", "\n3\n"))
     assert len(re.findall(r"(?m)^ +[12]  20.* 0 +the job ended", shown)) == 2
