@@ -50,7 +50,7 @@ def start_s(command, after=b""):
 
 def command_s(command):
     began_at = time.monotonic()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
     return time.monotonic() - began_at
 
 
@@ -120,7 +120,7 @@ def start():
 
 
 def commands():
-    for arguments in ("list --no-opencl", "run -g 0 -- true", "list"):
+    for arguments in ("list --no-opencl", "ps", "run -g 0 -- true", "list"):
         pair = {"gputui": ["gputui", *arguments.split()], "nvitop -1": ["nvitop", "-1"]}
         report(f"{arguments}, ms", medians_ms({name: lambda c=c: command_s(c) for name, c in pair.items()}))
 

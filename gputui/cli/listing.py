@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from importlib import import_module
 
 from gputui.base.errors import SUCCESS
 from gputui.base.records import replace
@@ -50,9 +51,9 @@ def _read_now(arguments: Namespace, settings: Settings) -> Snapshot:
     with Monitor(settings, depth="single" if arguments.json else "none") as monitor:
         if discovery:
             monitor.adopt_opencl(discovery)
-        monitor.begin()
-        if not arguments.json:
-            output.prepare_lines(settings)  # load the theme while the sampler reads the cards
+        if not arguments.json:  # load the theme and the table's code while the sampler reads the cards
+            output.prepare_lines(settings)
+            import_module("gputui.render.table")
         snapshot = _with_recorded_idle_times(monitor.full_snapshot())
     for notice in presence.notices(snapshot.devices):
         output.print_message(notice)

@@ -18,7 +18,6 @@ NO_PROCESS = "no process was found on the cards"
 def main(arguments: Namespace) -> int:
     settings = output.settings_from(arguments, opencl=False)
     with Monitor(settings) as monitor:
-        monitor.begin()
         if not arguments.json:
             output.prepare_lines(settings)  # load the theme while the sampler reads the cards
         snapshot = RecordedIdleTimes().apply(monitor.full_snapshot())

@@ -32,8 +32,7 @@ def main(arguments: Namespace) -> int:
     if arguments.name is not None or arguments.first:
         raise GputuiError("--name and --first are for jobs; add --detach, or use --batch")
     monitor = Monitor(settings, depth=request.depth)
-    monitor.begin()  # the sampler reads the cards while the launcher is imported
-    from gputui.launch.run import Launch
+    from gputui.launch.run import Launch  # this is imported while the sampler reads the cards
 
     return Launch(request, settings, output.print_message).run(monitor)
 

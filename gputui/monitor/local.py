@@ -26,6 +26,7 @@ from gputui.monitor.sampling import Sampling
 from gputui.monitor.stored import Stored
 from gputui.process.child import Child
 from gputui.process.inbox import Inbox
+from gputui.runtimes.variables import hiding_variables
 from gputui.store import log
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
@@ -129,11 +130,6 @@ class Monitor:
         if unnamed := [row.id for row in self._sampling.rows.values() if row.identity.uuid is None]:
             return self.wait_for_readings(IDENTITY_TIMEOUT_S, only=unnamed)
         return self.snapshot()
-
-    def begin(self) -> None:
-        """Wait until the cards are identified and request their first readings, without waiting for the readings."""
-        while not self._sampling.is_identified():
-            self._receive(DEADLINE_CHECK_S)
 
     def wait_for_readings(self, timeout_s: float = inf, only: Collection[str] | None = None) -> Snapshot:
         """Wait until each card has been read once or has timed out, and return a snapshot.
@@ -291,8 +287,6 @@ class Monitor:
 
         `reuses_masks` uses the mask files as `_apply_masks` has just read them, instead of reading them again.
         """
-        from gputui.runtimes.variables import hiding_variables  # imported late, so as not to delay the first request
-
         cards = join.without_shared_uuids(self._sampling.devices())
         infos, extra = self._join_opencl(cards)
         devices = [

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, compress, count, zip_longest
-from operator import ne
+from operator import itemgetter, ne
 
 from gputui.base.text import printable
 
@@ -11,6 +11,7 @@ Span = tuple[str, str]  # the text, and a style such as "warning bold on surface
 Line = list[Span]
 DASH = "–"
 MIN_COLUMN_WIDTH = 56
+_TEXT = itemgetter(0)
 UNEVEN = re.compile("[^\x00-\u02ff\u2010-\u22ff\u2500-\u25fc\u2713-\u2717\u2800-\u28ff]")  # width may not be 1 cell
 
 
@@ -24,7 +25,8 @@ def width_of(text: str) -> int:
 
 
 def line_width(line: Line) -> int:
-    return width_of("".join([text for text, _ in line]))
+    text = line[0][0] if len(line) == 1 else "".join(map(_TEXT, line))
+    return len(text) if text.isascii() else width_of(text)
 
 
 def _start_of(text: str, width: int) -> str:

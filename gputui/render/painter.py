@@ -137,6 +137,15 @@ class Painter:
     def _write(self, row: int, start: int, end: int) -> None:
         chars, styles = self._rows[row]
         self._codes.append(_move(self._cursor, row, start))
+        is_sure = end < len(chars) and row not in self._uneven_rows  # terminals differ on the cursor at the edge
+        own = styles[start]
+        if end - start <= ERASURE_BYTES and styles[start:end].count(own) == end - start:  # as most changes in a graph
+            text = "".join(chars[start:end])
+            if own != self._style and not (text.isspace() and _same_when_blank(own, self._style)):
+                text, self._style = style_change_code(self._style, own) + text, own
+            self._codes.append(text)
+            self._cursor = (row, end) if is_sure else None
+            return
         unsent = ""  # text in the current style, collected so that neighbouring blanks are erased together
         for cell_style, run in groupby(styles[start:end]):
             text = "".join(chars[start : (start := start + len(list(run)))])
@@ -146,10 +155,9 @@ class Painter:
             unsent += text
         if self._can_erase() and (blanks := len(unsent) - len(unsent.rstrip(" "))) > ERASURE_BYTES:
             self._codes += self._with_erasures(unsent[:-blanks]), f"\x1b[{blanks}X"  # this does not move the cursor
-            end -= blanks
+            end, is_sure = end - blanks, row not in self._uneven_rows
         else:
             self._codes.append(self._with_erasures(unsent))
-        is_sure = end < len(chars) and row not in self._uneven_rows  # terminals differ on the cursor at the edge
         self._cursor = (row, end) if is_sure else None
 
     def _can_erase(self) -> bool:
@@ -162,6 +170,8 @@ class Painter:
 
 
 def _move(cursor: tuple[int, int] | None, row: int, column: int) -> str:
+    if cursor and row == cursor[0] and 0 < column - cursor[1] < 100:  # the usual case, and always the shortest code
+        return f"\x1b[{column - cursor[1]}C"
     absolute = f"\x1b[{row + 1};{column + 1}H" if column else f"\x1b[{row + 1}H"
     if cursor is None or row < cursor[0]:
         return absolute

@@ -44,8 +44,6 @@ def run(setup: Setup, updates: UpdateQueue) -> int:
     sys.setswitchinterval(STARTUP_SWITCH_INTERVAL_S)
     with Terminal(setup.feeds) as terminal:
         if terminal.is_taken:
-            import gputui.runtimes.variables  # noqa: F401  # preload while the cards are read
-
             updates.divert(draw_early)
             updates.has_delivered.wait(FIRST_READINGS_TIMEOUT_S)
         try:

@@ -1,6 +1,7 @@
 """Dividing the screen's height among the overview's panels."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from gputui.ui.drawing import cards, graphs
@@ -23,6 +24,7 @@ class Heights(NamedTuple):
     processes: int
 
 
+@lru_cache(maxsize=1)  # both the arrangement and the drawing of each state need it
 def graph_rows(state: DashboardState, width: int, height: int) -> tuple[list[Sequence[Tile]], int]:
     """Return the rows of graphs, which show the stress tests if there are any, and their greatest useful height."""
     if not state.work.runs:
