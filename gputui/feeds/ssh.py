@@ -176,8 +176,10 @@ class HostConnector:
         usual places. Windows has no sh, and is asked for plain `gputui`.
         """
         self._tried.append(self.program)
-        # For a missing command, csh and the shells of Windows give status 1 instead of 127.
-        is_missing = connection.script_status is None and status in (1, launcher.NOT_FOUND)
+        # For a missing command, csh and the shells of Windows give status 1 instead of 127. But a configured command
+        # that fails for another reason, as sudo may, must not be replaced silently.
+        may_give_1 = self.program is None or connection.last_error.endswith("Command not found.")
+        is_missing = connection.script_status is None and (status == launcher.NOT_FOUND or (status == 1 and may_give_1))
         untried = [one for one in (None, "gputui") if one not in self._tried] if is_missing else []
         self.program, self._tried = (untried[0], self._tried) if untried else (self._first_program, [])
         return bool(untried)

@@ -254,3 +254,10 @@ def test_a_link_that_stalls_gets_one_old_snapshot_and_then_the_current_one(tmp_p
         cards = (json.loads(line)["devices"][0] for line in watch.stdout)
         ages_s = [card["age_s"] for card in takewhile(lambda card: card["temperature_c"] != 77, cards)]
     assert 1 <= sum(age_s >= 1 for age_s in ages_s) < 5  # without pacing, ten or more would be that old
+
+
+@PAIR
+def test_a_configured_command_that_fails_is_reported_and_not_replaced(tmp_path):
+    flag = stand_in(tmp_path, a=REAL)
+    write(config.config_file(), 'remote_command = "echo a password is required >&2; false"')
+    assert "a: down: a password is required" in gputui("list", *flag, status=3).stderr
