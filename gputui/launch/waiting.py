@@ -22,6 +22,7 @@ from gputui.system import SYSTEM
 STAT_S = 0.025  # between checks of the shared folders' modification times
 READ_S = 0.2  # between reads of the shared files, which also reveal that a holder was killed
 SETTLING_READ_S, MAX_PAUSE_S = 0.1, 1.0
+MAX_READS = 3
 AGE_STEP_S = 0.005  # the margin for rounding in a reading's age
 
 
@@ -101,10 +102,13 @@ class Waiter:
         If no request can be met, publish what each one waits for, and return None. The `blocked` entries, for jobs that
         wait for something other than cards, are published too.
         """
-        self._seen, snapshot = self._read_shared_files(), read()
+        for _ in range(MAX_READS):  # a request that does not wait must not be refused just for a late reading
+            self._seen, snapshot = self._read_shared_files(), read()
+            if not (unread := {card.id for card in snapshot.cards if self._needs_new_reading(card)}):
+                break
         snapshot = replace(snapshot, devices=tuple(map(self._without_old_load, snapshot.devices)))
         ahead, starts, own = self._others(), queue_entries.starts_by_user(), list[QueueEntry]()
-        unread, self.refusals = {card.id for card in snapshot.cards if self._needs_new_reading(card)}, {}
+        self.refusals = {}
         holders = ((card.id, claim) for card in snapshot.cards for claim in card.claims)
         abandoned = {id for id, claim in holders if claim.pid and not SYSTEM.has_process(claim.pid)}
         for request in sorted(requests, key=lambda request: request.since_s or inf):
