@@ -1,7 +1,7 @@
 """Frozen dataclasses that are quick to define, to create and to copy."""
 
 from collections.abc import Callable
-from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
@@ -14,10 +14,9 @@ else:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Frozen:
-    """A base class that makes each subclass a frozen dataclass, whose instances are compared by identity.
+    """A base class that makes gputui's subclasses frozen dataclasses, whose instances are compared by identity.
 
-    `dataclass` would compile several methods for every class, which took a fifth of the start-up time of a command.
-    These shared methods also create a Device three times as fast.
+    `dataclass` would compile several methods for every class, which slows the start of every command.
     """
 
     _defaults: ClassVar[dict[str, Any]]  # MISSING for a field that is required or has a factory
@@ -25,8 +24,10 @@ class Frozen:
 
     def __init_subclass__(cls, *, kw_only: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if not cls.__module__.startswith("gputui."):  # a user's subclass may have its own `dataclass` decorator
+            return
         cls.__doc__ = cls.__doc__ or cls.__name__  # otherwise `dataclass` slowly derives one from the signature
-        members = fields(dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(cls))  # type: ignore[arg-type]
+        members = fields(dataclass(frozen=True, init=False, eq=False, repr=False, kw_only=kw_only)(cls))  # type: ignore[arg-type]
         cls._defaults = {member.name: member.default for member in members}
         cls._factories = {
             member.name: None if member.default_factory is MISSING else member.default_factory
@@ -47,9 +48,6 @@ class Frozen:
                 if factory is None:
                     raise TypeError(f"{type(self).__name__} needs the field {name}")
                 own[name] = factory()
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise FrozenInstanceError(f"cannot assign to the field {name!r}")
 
 
 class Record(Frozen):

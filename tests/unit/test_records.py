@@ -5,25 +5,27 @@ import pickle
 
 import pytest
 
-from gputui.base.records import Record
+from gputui import Device, Event, Mask
 
 
-class Point(Record):
-    x: int
-    y: int = 2
-    tags: list[str] = dataclasses.field(default_factory=list)
-
-
-def test_a_record_is_a_dataclass():
-    point = Point(1, tags=["a"])
-    assert dataclasses.asdict(point) == {"x": 1, "y": 2, "tags": ["a"]}
-    assert dataclasses.replace(point, y=3) == Point(1, 3, ["a"]) != point == pickle.loads(pickle.dumps(point))
-    assert Point(1).tags is not Point(1).tags
+def test_a_record_is_a_frozen_dataclass():
+    mask = Mask("hard", reason="hangs")
+    assert dataclasses.asdict(mask) == {"strength": "hard", "scope": "user", "reason": "hangs", "since": None}
+    assert dataclasses.replace(mask, reason=None) == Mask("hard") != mask == pickle.loads(pickle.dumps(mask))
+    assert Device(id="a").details is not Device(id="a").details
     with pytest.raises(dataclasses.FrozenInstanceError):
-        point.x = 5
+        mask.reason = None
 
 
-@pytest.mark.parametrize(("values", "named"), [((), {}), ((1,), {"z": 1}), ((1, 2, [], 4), {})])
-def test_missing_and_unknown_fields_are_errors(values, named):
+def test_a_user_can_extend_a_record():
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class PricedDevice(Device):
+        tags: list[str] = dataclasses.field(default_factory=list)
+
+    assert (PricedDevice(id="a").id, PricedDevice(id="a").tags) == ("a", [])
+
+
+@pytest.mark.parametrize("create", [Event, lambda: Mask("hard", colour=1), lambda: Mask("hard", "user", "", "", 5)])
+def test_missing_and_unknown_fields_are_errors(create):
     with pytest.raises(TypeError):
-        Point(*values, **named)
+        create()
