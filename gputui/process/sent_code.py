@@ -55,9 +55,11 @@ def _cache_file() -> str:
 
 
 def _read_cache(size: int) -> bytes:
+    if not os.path.isfile(path := _cache_file()):
+        return b""
     try:
-        with open(_cache_file(), "rb", opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK)) as file:
-            return file.read(size + 1) or b""
+        with open(path, "rb") as file:
+            return file.read(size + 1)
     except OSError:
         return b""
 
