@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from gputui.base.errors import GputuiError
+from gputui.base.errors import NOT_FOUND, GputuiError
 from gputui.process.sent_code import PYTHON_FLAGS
 
-NOT_FOUND = 127
 SENT_COMMANDS = ("list", "ps", "watch", "why", "doctor")  # the commands that work without an install
 NEEDS_CODE, EXITED = "gputui:needs-code", "gputui:exit "  # lines that the commands below print
 NO_PYTHON = (

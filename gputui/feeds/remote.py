@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 from math import inf
 
 from gputui.base import clock
-from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, SUCCESS, GputuiError, UnknownError
+from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, NOT_FOUND, SUCCESS, GputuiError, UnknownError
 from gputui.base.records import replace
 from gputui.base.text import printable
 from gputui.feeds import launcher, pacing, ssh
@@ -102,7 +102,7 @@ class RemoteFeed(Feed):
         if status == SUCCESS and time.monotonic() - began_at > pacing.MAX_UNASKED_S:
             return None  # the host gave up waiting for a request
         was_paced, self._asks_for_pacing = self._asks_for_pacing, status != BAD_INPUT or not self._asks_for_pacing
-        if status == launcher.NOT_FOUND:
+        if status == NOT_FOUND:
             return launcher.NO_PYTHON
         if status == BAD_INPUT:
             other_version = f"another version of gputui, or a bad config on that host: {connection.last_error}"

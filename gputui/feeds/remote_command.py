@@ -9,7 +9,7 @@ from queue import Empty
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gputui.base import clock, units
-from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, UnknownError, cause_of
+from gputui.base.errors import BAD_INPUT, INCONCLUSIVE, NOT_FOUND, UnknownError, cause_of
 from gputui.base.records import Frozen
 from gputui.feeds import launcher, ssh, stream
 from gputui.process import threads
@@ -89,7 +89,7 @@ class _Call(Generic[T]):
         if reply.document is not None:
             stream.check_schema(reply.document)
             return reply.document
-        if reply.status == launcher.NOT_FOUND:
+        if reply.status == NOT_FOUND:
             what = self._request.needs_install_for
             raise UnknownError(launcher.not_installed(self.host, what) if what else launcher.NO_PYTHON)
         if reply.status == BAD_INPUT and self._run([words[0], "--help"]).status == BAD_INPUT:

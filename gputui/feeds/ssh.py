@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import IO, TYPE_CHECKING
 
-from gputui.base.errors import GputuiError
+from gputui.base.errors import NOT_FOUND, GputuiError
 from gputui.base.text import printable
 from gputui.feeds import launcher
 from gputui.process import sent_code, threads, wire
@@ -179,7 +179,7 @@ class HostConnector:
         # For a missing command, csh and the shells of Windows give status 1 instead of 127. But a configured command
         # that fails for another reason, as sudo may, must not be replaced silently.
         may_give_1 = self.program is None or connection.last_error.endswith("Command not found.")
-        is_missing = connection.script_status is None and (status == launcher.NOT_FOUND or (status == 1 and may_give_1))
+        is_missing = connection.script_status is None and (status == NOT_FOUND or (status == 1 and may_give_1))
         untried = [one for one in (None, "gputui") if one not in self._tried] if is_missing else []
         self.program, self._tried = (untried[0], self._tried) if untried else (self._first_program, [])
         return bool(untried)

@@ -71,8 +71,9 @@ class FleetUpdater:
         if self._ageing_timer:
             self._ageing_timer.cancel()
         due_s = min(self._updates.received_at) + self._app.settings.stale_after_s - time.monotonic()
-        self._ageing_due_at = time.monotonic() + max(due_s, MIN_AGEING_DELAY_S)
-        self._ageing_timer = self._app.background.call_later(max(due_s, MIN_AGEING_DELAY_S), self._mark_stale)
+        delay_s = max(due_s, MIN_AGEING_DELAY_S)
+        self._ageing_due_at = time.monotonic() + delay_s
+        self._ageing_timer = self._app.background.call_later(delay_s, self._mark_stale)
 
     def _mark_stale(self) -> None:
         """Mark the readings of each host that has stopped sending as stale, so that they do not look current."""
