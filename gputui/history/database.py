@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gputui.base import units
+from gputui.process import sent_code
 from gputui.store import sqlite
 
 VERSION = 1
@@ -68,7 +69,8 @@ def transaction(path: Path, *, writes: bool = False) -> Iterator[sqlite3.Connect
     """Open the history for one transaction. No reader can hold up a writer for longer than WRITE_TIMEOUT_S."""
     with ExitStack() as stack:
         if not writes:
-            file = stack.enter_context(sqlite.transaction(path, FORMAT, "rw", pragmas=["temp_store = MEMORY"]))
+            mode: sqlite.Mode = "ro" if sent_code.IS_ACTIVE else "rw"  # sent code may not even roll back a write
+            file = stack.enter_context(sqlite.transaction(path, FORMAT, mode, pragmas=["temp_store = MEMORY"]))
         else:
             format = FORMAT._replace(busy_timeout_s=WRITE_TIMEOUT_S)
             try:

@@ -178,6 +178,19 @@ def test_sent_code_respects_the_hard_masks_that_are_stored_on_the_host(tmp_path)
 
 @as_root
 @ONE_CARD
+def test_sent_code_takes_idle_times_from_the_history_that_another_install_records(tmp_path):
+    def idle_s(*words):
+        return as_json("ps", *words)["processes"][0]["idle_s"] or 0
+
+    write(f"/sys/rig/{NVIDIA}/procs/{os.getpid()}", 2**26)
+    with serving(*sshd_command(tmp_path)), running("record", "--system"):
+        eventually(lambda: idle_s() > 3)
+        assert idle_s("--host", "far") > 3
+        assert len(as_json("why", "--duration", 1, "--host", "far")["devices"]) == 1
+
+
+@as_root
+@ONE_CARD
 def test_why_ends_on_the_host_when_the_connection_does(tmp_path):
     with serving(*sshd_command(tmp_path)) as server, running("why", "--duration", "1h", "--host", "far") as why:
         sampler = eventually(lambda: descendants(server.pid, "gputui-sampler"))[0]
