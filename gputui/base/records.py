@@ -39,7 +39,9 @@ class Frozen:
         own = vars(self)
         own.update(self._defaults)
         if values:
-            own.update(zip(self._defaults, values, strict=False))
+            own.update(positional := dict(zip(self._defaults, values, strict=False)))
+            if repeated := positional.keys() & named.keys():
+                raise TypeError(f"{type(self).__name__} got two values for {', '.join(repeated)}")
         own.update(named)
         if len(own) > len(self._defaults) or len(values) > len(own):
             raise TypeError(f"{type(self).__name__} has no field {', '.join(own.keys() - self._defaults.keys())}")

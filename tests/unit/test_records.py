@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from gputui import Device, Event, Mask
+from gputui import Device, Mask
 
 
 def test_a_record_is_a_frozen_dataclass():
@@ -25,7 +25,10 @@ def test_a_user_can_extend_a_record():
     assert (PricedDevice(id="a").id, PricedDevice(id="a").tags) == ("a", [])
 
 
-@pytest.mark.parametrize("create", [Event, lambda: Mask("hard", colour=1), lambda: Mask("hard", "user", "", "", 5)])
-def test_missing_and_unknown_fields_are_errors(create):
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [((), {}), (("hard",), {"colour": 1}), (("hard", "user", "", "", 5), {}), (("hard",), {"strength": "soft"})],
+)
+def test_missing_unknown_and_repeated_fields_are_errors(values, named):
     with pytest.raises(TypeError):
-        create()
+        Mask(*values, **named)
