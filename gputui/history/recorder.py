@@ -96,9 +96,9 @@ class Recorder:
         except DamagedError as error:
             aside = self._path.with_name(f"{self._path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}")
             with storage.writing(self._path):
-                self._path.rename(aside)
+                storage.rename(self._path, aside)
                 with suppress(FileNotFoundError):
-                    Path(f"{self._path}-journal").rename(f"{aside}-journal")
+                    storage.rename(Path(f"{self._path}-journal"), Path(f"{aside}-journal"))
             self._begin(self._event(f"{error.cause}. It is kept as {aside.name}, and a new file was started"))
 
     def add(self, snapshot: Snapshot) -> None:

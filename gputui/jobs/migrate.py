@@ -271,7 +271,7 @@ def _migrate(own: Store) -> None:
     for name, submissions in by_machine.items():
         _import(Store(files.database(name)), submissions)
     for path in set(_sweep_files().values()) - damaged_files:  # first, since a job without `N.json` counts as waiting
-        path.unlink()
+        storage.delete(path)
     SYSTEM.sync_folder(_folder())
     for old in (old for submissions in by_machine.values() for found in submissions for old in found.jobs):
         is_followed = old.state != "ended" and (old.keeper or old.state != "waiting")
@@ -292,7 +292,7 @@ def run(own: Store) -> None:
             machine.register()
             _migrate(own)
         with storage.writing(_id_lock_path()):
-            _id_lock_path().unlink()
+            storage.delete(_id_lock_path())
             storage.make_folder(_id_lock_path())
     if was_running:
         schedulers.resume(own)

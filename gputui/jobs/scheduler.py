@@ -162,7 +162,7 @@ class Scheduler:
             if any(self._read()):
                 return False
             if self._owns_pid_file():
-                self._pid_file.unlink()
+                storage.delete(self._pid_file)
         return True
 
     def _wait_for_event(self, timeout_s: float) -> bool:

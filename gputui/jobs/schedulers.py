@@ -76,7 +76,7 @@ def start(store: Store, context_key: str) -> None:
     path = pid_file(store, context_key)
     env = {name: value for name, value in environment.unmasked(os.environ).items() if name not in PER_JOB_VARIABLES}
     with storage.writing(path):
-        path.unlink(missing_ok=True)
+        storage.delete(path)
         with path.open("x") as file:
             SYSTEM.give_to_folder_owner(path)
             kept = [file.fileno()] if SYSTEM.has_inherited_locks and SYSTEM.lock(file.fileno(), wait=False) else []

@@ -13,7 +13,7 @@ from gputui.jobs.catalog import Catalog
 from gputui.jobs.state import Job, Now, Submission
 from gputui.jobs.store import Store
 from gputui.jobs.tables import Tables
-from gputui.store import machine
+from gputui.store import machine, storage
 from gputui.system import SYSTEM
 
 
@@ -201,7 +201,7 @@ def remove(catalog: Catalog, jobs: Sequence[Job], *, force: bool = False) -> Out
                 refusals.append(f"job {job.id} has left a process running; `gputui jobs stop {job.id}` ends it")
             else:
                 try:
-                    store.log(job.id).unlink(missing_ok=True)
+                    storage.delete(store.log(job.id))
                 except OSError as error:
                     refusals.append(f"cannot delete {store.log(job.id)}: {cause_of(error)}")
                     continue

@@ -23,7 +23,7 @@ from gputui.launch.request import Request
 from gputui.model.codec import Verbatim
 from gputui.monitor.local import Monitor
 from gputui.process import daemon, sandbox
-from gputui.store import machine, paths, queue_entries
+from gputui.store import machine, paths, queue_entries, storage
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
 
@@ -157,7 +157,7 @@ def _discard(store: Store, job: Job) -> None:
     with suppress(GputuiError, OSError):
         with store.write() as tables:
             tables.delete([job])
-        store.log(job.id).unlink(missing_ok=True)
+        storage.delete(store.log(job.id))
         files.release_numbers(range(job.id, job.id + 1))
 
 

@@ -37,4 +37,4 @@ def save(path: Path, key: str, value: Any) -> None:
 
 def remove(path: Path) -> None:
     fallback.remove(path)
-    path.unlink()
+    storage.delete(path)

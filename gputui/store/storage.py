@@ -151,12 +151,22 @@ def write_atomically(
                 with suppress(OSError):
                     os.utime(temporary, ns=(0, mtime_from.stat().st_mtime_ns))
             SYSTEM.give_to_folder_owner(temporary)
-            SYSTEM.retry_on_sharing_violation(lambda: temporary.replace(path))
+            rename(temporary, path)
         finally:
             with suppress(OSError):
                 temporary.unlink()
         if flush:
             SYSTEM.sync_folder(path.parent)  # otherwise a power cut could undo the rename
+
+
+def delete(path: Path) -> None:
+    """Delete the file if it exists. On Windows this waits for its readers, who would make the deletion fail."""
+    SYSTEM.retry_on_sharing_violation(lambda: path.unlink(missing_ok=True))
+
+
+def rename(path: Path, target: Path) -> None:
+    """Rename the file, replacing any file at `target`. On Windows this waits for the readers of both."""
+    SYSTEM.retry_on_sharing_violation(lambda: path.replace(target))
 
 
 def make_folder(folder: Path) -> None:

@@ -190,7 +190,7 @@ class System:
         """If running as root, chown the file to its folder's owner, so that sudo leaves no root-owned files behind."""
 
     def retry_on_sharing_violation(self, action: Callable[[], T]) -> T:
-        """Call `action`, which opens or replaces a file, and retry on Windows while another process uses the file."""
+        """Call `action`, which opens, renames or deletes a file. On Windows, retry while the file is in use."""
         return action()
 
     def write_what_fits(self, pipe: int, data: bytes) -> int:

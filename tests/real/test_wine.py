@@ -223,6 +223,26 @@ print(storage.load(path, int, "count"), reader.closed)
     assert user.python(source).stdout == "30 True\n"
 
 
+def test_the_scheduler_ends_cleanly_while_its_pid_file_is_being_read(user):
+    source = """
+import os, time
+from pathlib import Path
+
+(pid_file,) = Path("gputui/queue").glob("*.scheduler")
+with pid_file.open():
+    open("ping", "w").close()
+    while "pong" not in Path("gputui/jobs/1.log").read_text():
+        time.sleep(0.1)
+    time.sleep(3)
+"""
+    write(
+        user.folder / "echoes.py", "import os, time\nwhile not os.path.exists('ping'): time.sleep(0.1)\nprint('pong')"
+    )
+    user.gputui("run", "--detach", "--", PYTHON, "echoes.py")
+    user.python(source)
+    eventually(lambda: not processes(user, "jobs.scheduler") and not list(user.state.glob("queue/*.scheduler")))
+
+
 def test_a_write_to_a_full_pipe_does_not_block(user):
     source = """
 import os
