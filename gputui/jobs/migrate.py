@@ -72,6 +72,7 @@ class OldSubmission(NamedTuple):
     sweep: Sweep | None
     jobs: list[OldJob]
     damage: dict[int, str]  # by job, why its record cannot be read
+    interrupted: str | None = None  # when the old scheduler last failed one of these jobs because of the upgrade
 
 
 def _folder() -> Path:
@@ -181,6 +182,7 @@ def _read_submission(
     A file that cannot be read just now raises UnknownError instead, which stops the migration.
     """
     sweep, sweep_damage, jobs, damage = None, None, list[OldJob](), dict[int, str]()
+    interrupted = None
     try:
         sweep = storage.load(sweep_file, Sweep, "sweep") if sweep_file else None
     except GputuiError as error:
@@ -198,8 +200,9 @@ def _read_submission(
             cause = str(error)
             damaged_files.add(_record(_folder(), id))
         if old:
-            is_restored = sweep and _was_failed_by_upgrade(old)
-            jobs.append(old._replace(state="waiting", status=None, ended=None) if is_restored else old)
+            if sweep and _was_failed_by_upgrade(old):
+                interrupted, old = old.ended, old._replace(state="waiting", status=None, ended=None)
+            jobs.append(old)
             continue
         if sweep and at < len(sweep.commands):
             request = replace(sweep.request, command=sweep.commands[at])
@@ -207,7 +210,7 @@ def _read_submission(
         elif cause:
             jobs.append(OldJob(id, Request(()), Verbatim(""), clock.timestamp()))
         damage |= {id: cause} if cause else {}
-    return OldSubmission(sweep, jobs, damage)
+    return OldSubmission(sweep, jobs, damage, interrupted)
 
 
 def _read_all(damaged_files: set[Path]) -> Iterator[OldSubmission]:
@@ -231,7 +234,7 @@ def _import(store: Store, submissions: list[OldSubmission]) -> None:
     owner = Context(uid=None if SYSTEM.user_id() is None else _folder().stat().st_uid)
     store.create()
     with store.write() as tables:
-        for sweep, jobs, damage in submissions:
+        for sweep, jobs, damage, _ in submissions:
             commands = differences.with_differences([Command(old.request.command) for old in jobs])
             added: dict[object, Submission] = {}
             for old, command in zip(jobs, commands, strict=True):
@@ -261,7 +264,8 @@ def _stop_old_schedulers() -> bool:
     return bool(running)
 
 
-def _migrate(own: Store) -> None:
+def _migrate(own: Store) -> bool:
+    """Move the old jobs into the databases. Return whether the upgrade has interrupted the queue in this boot."""
     damaged_files, names, by_machine = set[Path](), dict[str, str](), dict[str, list[OldSubmission]]()
     for found in _read_all(damaged_files):
         machines = {old.id: _machine_of(old, own.machine, names) for old in found.jobs}
@@ -277,6 +281,8 @@ def _migrate(own: Store) -> None:
         is_followed = old.state != "ended" and (old.keeper or old.state != "waiting")
         if not (is_followed or _record(_folder(), old.id) in damaged_files):
             remove_record(own, old.id)
+    failures = [found.interrupted for found in by_machine.get(own.machine, ()) if found.interrupted]
+    return any(not SYSTEM.has_restarted_since(clock.epoch_s(time)) for time in failures)
 
 
 def run(own: Store) -> None:
@@ -290,7 +296,7 @@ def run(own: Store) -> None:
         with storage.locked(_folder() / "ids"), storage.writing(_id_lock_path()):
             was_running = _stop_old_schedulers()
             machine.register()
-            _migrate(own)
+            was_running |= _migrate(own)
         with storage.writing(_id_lock_path()):
             storage.delete(_id_lock_path())
             storage.make_folder(_id_lock_path())

@@ -65,8 +65,8 @@ def test_queued_jobs_survive_an_upgrade_that_replaces_the_installed_files(here, 
     write("go", "")
     eventually(lambda: not schedulers())
     assert [one["status"] for one in old_jobs()] == [status, 125]
-    gputui("jobs", "wait", 2)
-    assert (job(1)["status"], lines("order")) == (status, ["second"])
+    assert job(1)["status"] == status  # listing the jobs is enough to continue the queue
+    eventually(lambda: lines("order") == ["second"])
 
 
 @ONE
