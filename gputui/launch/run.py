@@ -28,7 +28,7 @@ from gputui.runtimes import environment
 from gputui.store import claims
 from gputui.store.config import Settings
 from gputui.system import SYSTEM
-from gputui.system.portable import Program
+from gputui.system.programs import Program
 
 if TYPE_CHECKING:
     from gputui.launch.watching import Watcher

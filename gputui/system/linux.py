@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Literal
 
 from gputui.base.errors import GputuiError
 from gputui.system import trampoline
-from gputui.system.portable import Detachment, Peer, Program, RunningProgram, ThreadHold, killed_on_error, shell_status
+from gputui.system.portable import Detachment, Peer, ThreadHold
 from gputui.system.posix import Posix
 from gputui.system.process_stats import ProcessStats
+from gputui.system.programs import Program, RunningProgram, killed_on_error, shell_status
 
 if TYPE_CHECKING:
     import socket

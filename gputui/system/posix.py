@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from gputui.base.text import printable
 from gputui.system import trampoline
-from gputui.system.portable import Program, RunningProgram, System
+from gputui.system.portable import System
+from gputui.system.programs import Program, RunningProgram
 
 if TYPE_CHECKING:
     from gputui.system.context import Context

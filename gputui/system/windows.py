@@ -18,7 +18,8 @@ from typing import IO, Any, TypeVar
 
 from gputui.base.text import printable
 from gputui.system import win32
-from gputui.system.portable import RunningProgram, System
+from gputui.system.portable import System
+from gputui.system.programs import RunningProgram
 
 T = TypeVar("T")
 LOCK_POLL_S, SHARING_POLL_S, SHARING_TIMEOUT_S = 0.02, 0.007, 5

@@ -14,7 +14,7 @@ from gputui.sources.stacks import motion, reader
 from gputui.sources.stacks.motion import Motion, MotionRequest
 from gputui.sources.stacks.reader import StackRequest
 from gputui.system import SYSTEM
-from gputui.system.portable import shell_status
+from gputui.system.programs import shell_status
 
 REQUEST_TIMEOUT_S = 1
 MAX_REQUEST_BYTES = 200
