@@ -1,4 +1,4 @@
-"""Helpers that sanitize untrusted text and format counts, lists and sentences."""
+"""Helpers that sanitize untrusted text and format counts, lists, sentences and flags."""
 
 import re
 from collections.abc import Iterable
@@ -58,3 +58,9 @@ def describe_unknown(word: str, known: list[str], what: str) -> str:
 
     close = get_close_matches(word[:100].lower(), known, n=1)
     return f"no such {what}; " + (f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}")
+
+
+def as_flags(**values: object) -> list[str]:
+    """Return the values as command-line flags for a gputui subprocess, leaving out those that are None or False."""
+    given = {f"--{name.replace('_', '-')}": v for name, v in values.items() if v is not None and v is not False}
+    return [flag if value is True else f"{flag}={value}" for flag, value in given.items()]

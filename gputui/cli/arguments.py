@@ -102,9 +102,3 @@ def _interval(text: str) -> float:
     from gputui.store.config import parse_interval_s
 
     return parse_interval_s(text)
-
-
-def as_flags(**values: object) -> list[str]:
-    """Return the values as command-line flags for a gputui subprocess, leaving out those that are None or False."""
-    given = {f"--{name.replace('_', '-')}": v for name, v in values.items() if v is not None and v is not False}
-    return [flag if value is True else f"{flag}={value}" for flag, value in given.items()]

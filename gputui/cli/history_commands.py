@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from gputui.base import clock, times
 from gputui.base.errors import INCONCLUSIVE, SUCCESS, GputuiError
 from gputui.base.records import replace
+from gputui.base.text import as_flags
 from gputui.cli import output
-from gputui.cli.arguments import as_flags
 from gputui.export import csv_rows
 from gputui.feeds.remote_command import RemoteCommand
 from gputui.history import usage as accounts

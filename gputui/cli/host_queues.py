@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from gputui.base.errors import GputuiError
+from gputui.base.text import as_flags
 from gputui.cli import hosts, output
-from gputui.cli.arguments import as_flags
 from gputui.cli.reservations import NONE_RESERVED
 from gputui.feeds.remote_command import RemoteCommand
 from gputui.render import host_jobs

@@ -10,8 +10,8 @@ from typing import Any, Generic, TypeVar
 from gputui.base import clock, times
 from gputui.base.errors import FAULT_FOUND, INCONCLUSIVE, SUCCESS, GputuiError
 from gputui.base.records import Frozen, replace
+from gputui.base.text import as_flags
 from gputui.cli import output
-from gputui.cli.arguments import as_flags
 from gputui.feeds import launcher, remote_command, ssh, stream
 from gputui.feeds.remote_command import RemoteCommand
 from gputui.model import codec, selector

@@ -2,7 +2,6 @@
 
 import time
 from argparse import Namespace
-from itertools import chain
 
 from gputui.base.errors import SUCCESS, GputuiError
 from gputui.base.records import replace
@@ -10,7 +9,7 @@ from gputui.cli import output
 from gputui.feeds import pacing
 from gputui.model import codec
 from gputui.model.snapshot import QueueSummary
-from gputui.monitor.local import STREAM_TIMEOUT_S, Monitor
+from gputui.monitor.local import Monitor
 from gputui.process import sent_code, threads
 from gputui.store.config import Settings
 
@@ -43,10 +42,7 @@ def main(arguments: Namespace) -> int:
     output.stream(f"\n{pacing.READY}\n")
     also, queue = output.extra_fields(arguments) | {"receiver_time_s", "queue"}, QueueFollower(settings)
     with Monitor(settings, depth="full") as monitor:
-        first = monitor.wait_for_readings(STREAM_TIMEOUT_S)
-        if settings.opencl:
-            monitor.want_opencl()
-        snapshots = chain([first], monitor.snapshots())
+        snapshots = monitor.stream()
         for count, snapshot in enumerate(pacer.asked_for(snapshots, REQUEST_WAIT_SHARE * settings.interval_s)):
             output.stream(f"{codec.to_line(replace(snapshot, queue=queue.summary), also)}\n")
             if not (count or sent_code.IS_ACTIVE):  # without an install, there is no queue

@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from gputui.base.errors import SUCCESS
+from gputui.base.text import as_flags
 from gputui.cli import output
-from gputui.cli.arguments import as_flags
 from gputui.history.idle_times import RecordedIdleTimes
 from gputui.model import selector
 from gputui.monitor.local import Monitor

@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Generator
 from contextlib import closing, suppress
-from itertools import chain, islice
+from itertools import islice
 from math import inf
 
 from gputui.base.errors import INCONCLUSIVE, SUCCESS
+from gputui.base.text import as_flags
 from gputui.cli import output
-from gputui.cli.arguments import as_flags
 from gputui.export import csv_rows
 from gputui.history.job_events import JobEventFollower
 from gputui.model import codec
@@ -25,11 +25,9 @@ from gputui.store.config import Settings
 
 def local_snapshots(settings: Settings, count: int | None) -> Generator[Snapshot, None, None]:
     with Monitor(settings, depth="full") as monitor:
-        first = monitor.wait_for_readings(inf if count == 1 else STREAM_TIMEOUT_S)
-        if settings.opencl:
-            monitor.want_opencl()
+        snapshots = monitor.stream(inf if count == 1 else STREAM_TIMEOUT_S)
         alerts, job_events = Alerts(settings), JobEventFollower()
-        for snapshot in islice(chain([first], monitor.snapshots()), count):
+        for snapshot in islice(snapshots, count):
             yield job_events.annotate(alerts.annotate(snapshot))
 
 

@@ -93,6 +93,7 @@ def unassigned_bars(address: str) -> list[int]:
 
 
 def lacks_fabric_manager() -> bool:
-    has_switches = bool(sysfs.entries("/proc/driver/nvidia-nvswitch/devices"))
+    if not sysfs.entries("/proc/driver/nvidia-nvswitch/devices"):
+        return False
     names = (SYSTEM.process_title(int(pid)) or "" for pid in sysfs.entries("/proc") if pid.isdecimal())
-    return has_switches and not any(name.startswith("nv-fabricmanage") for name in names)
+    return not any(name.startswith("nv-fabricmanage") for name in names)

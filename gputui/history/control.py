@@ -1,6 +1,5 @@
 """Starts and stops the background process that records the history, and reports its status."""
 
-import os
 import sqlite3
 import tempfile
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from gputui.base import clock, units
 from gputui.base.errors import GputuiError, UnknownError
-from gputui.base.text import join_and
+from gputui.base.text import as_flags, join_and
 from gputui.history import database, files, options, unclean_exit
 from gputui.process import daemon
 from gputui.process.identity import ProcessId
@@ -30,12 +29,6 @@ class Status:
     troubles: list[str]
 
 
-def _flags(path: Path, given: options.Options) -> list[str]:
-    flags = ["--system"] * (path == files.SYSTEM_FILE) + ["--commands"] * given.commands
-    flags += [] if given.interval_s is None else [f"--interval={given.interval_s}"]
-    return flags if given.on_alert is None else [*flags, f"--on-alert={given.on_alert}"]
-
-
 def _check_flags(path: Path, running: ProcessId, given: options.Options) -> None:
     if unmet := options.unmet_flags(path, running, given):
         raise GputuiError(
@@ -50,8 +43,10 @@ def start(path: Path, given: options.Options | None = None) -> str:
     if running := files.recorder(path):
         _check_flags(path, running, given)
         return f"PID {running.pid} is recording to {path} already, with the settings that it was started with"
+    is_shared = path == files.SYSTEM_FILE
+    flags = as_flags(system=is_shared, commands=given.commands, interval=given.interval_s, on_alert=given.on_alert)
     with tempfile.TemporaryFile("a+b") as stderr:
-        process = daemon.start("the recorder", "gputui.cli.main", ["record", *_flags(path, given)], stderr=stderr)
+        process = daemon.start("the recorder", "gputui.cli.main", ["record", *flags], stderr=stderr)
         daemon.wait_until(lambda: files.recorder(path) or process.poll() is not None, TIMEOUT_S)
         running = files.recorder(path)
         stderr.seek(0)
@@ -85,7 +80,8 @@ def status(path: Path) -> Status:
         troubles = [str(error)]
     size_bytes, changed_s = 0, time.time()
     with suppress(OSError):  # a file that is out of reach is among the troubles already
-        size_bytes, changed_s = os.stat(path).st_size, os.stat(path).st_mtime
+        file_status = path.stat()
+        size_bytes, changed_s = file_status.st_size, file_status.st_mtime
     if storage.is_disk_full(path.parent):
         troubles.append("the disk is full, so readings are not being saved")
     elif running and (silent_s := time.time() - changed_s) > BEHIND_S:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from math import inf
 from queue import Empty
 from typing import TYPE_CHECKING
@@ -223,6 +224,13 @@ class Monitor:
                 yield self.read_again()
             elif self._receive(left_s) and eager and not self._closed:
                 yield self.snapshot()
+
+    def stream(self, first_timeout_s: float = STREAM_TIMEOUT_S) -> Iterator[Snapshot]:
+        """Wait for the first readings, and return them followed by `snapshots`. OpenCL loads later, if enabled."""
+        first = self.wait_for_readings(first_timeout_s)
+        if self.settings.opencl:
+            self.want_opencl()
+        return chain([first], self.snapshots())
 
     def _receive(self, timeout_s: float, *, reads: bool = True) -> bool:
         """Wait up to `timeout_s` for a message, and handle all that have arrived.

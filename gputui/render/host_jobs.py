@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputui.base import clock, units
 from gputui.render import hosts, job_table
-from gputui.render.lines import DASH, Line, Span, joined
+from gputui.render.lines import DASH, Line, Span
 
 
 class HostReason(NamedTuple):
@@ -81,10 +81,9 @@ def table(listings: Mapping[str, HostJobs], width: int | None, *, with_users: bo
     for host, listing in listings.items():
         listed = Counter(job.kind for job in listing.jobs if job.command)
         counts = listed if listing.counts is None else listing.counts
-        parts = [
-            [(f"{counts[kind]:,} {kind}", style)] for kind, style in job_table.KIND_STYLES.items() if counts.get(kind)
-        ]
         more = sum(counts.values()) - listed.total()
-        lines.append([(f"{host}: ", "bold"), *(joined(parts, (", ", "")) or [("you have no jobs there", "muted")])])
+        lines.append(
+            [(f"{host}: ", "bold"), *(job_table.state_counts(counts) or [("you have no jobs there", "muted")])]
+        )
         lines[-1] += [(f"; {more:,} not shown", "muted")] if more > 0 else []
     return lines

@@ -216,6 +216,12 @@ def failures(jobs: Sequence[Job], stored: Totals | None = None, width: int | Non
     return wrapped(reasons.count_by_code(counts), width or sys.maxsize, "", ("Failed: ", "bold")) if counts else []
 
 
+def state_counts(counts: Mapping[str, int]) -> Line:
+    """Return a line such as `2 running, 5 waiting`."""
+    parts = ([(f"{counts[kind]:,} {kind}", style)] for kind, style in KIND_STYLES.items() if counts.get(kind))
+    return joined(parts, (", ", ""))
+
+
 def totals(jobs: Sequence[Job], stored: Totals | None = None) -> Line:
     """Return a line with the number of jobs in each state and their total GPU time.
 
@@ -224,10 +230,9 @@ def totals(jobs: Sequence[Job], stored: Totals | None = None) -> Line:
     counts, card_s, _ = stored or _totals_of(jobs)
     paused = Counter(job.kind for job in jobs if job.pause or (job.paused and len(jobs) == sum(counts.values())))
     counts = {**(Counter(counts) - paused), "paused": paused.total()}
-    parts = ([(f"{counts[kind]:,} {kind}", style)] for kind, style in KIND_STYLES.items() if counts.get(kind))
     card_s += sum(running_s(job) * len(job.latest.devices) for job in jobs)
     title = f"{count(sum(counts.values()), 'job')}: "
-    return [(title, "bold"), *joined(parts, (", ", "")), (f"; {units.duration(card_s)} on the cards", "muted")]
+    return [(title, "bold"), *state_counts(counts), (f"; {units.duration(card_s)} on the cards", "muted")]
 
 
 def numbers(ranges: Sequence[Sequence[int]]) -> str:

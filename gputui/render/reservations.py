@@ -1,15 +1,14 @@
 """The table of reservations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from gputui.base import clock
+from gputui.base.records import Frozen
 from gputui.render.card_text import short_name
 from gputui.render.lines import DASH, Line, aligned
 
 
-@dataclass(frozen=True)
-class ListedReservation:
+class ListedReservation(Frozen):
     """One reservation, as `gputui reserve --json` prints it."""
 
     id: str

@@ -58,8 +58,10 @@ def name_of(host: str, boot: str = "", hardware: Callable[[], str] = str) -> str
             records = {path.stem: record for path in files if (record := _load(path))}
             by_host = (other for other, record in records.items() if host in record.hosts)
             by_boot = (other for other, record in records.items() if boot and record.boot == boot)
-            by_hardware = (other for other, record in records.items() if record.hardware == (hardware() or None))
-            return next(chain(by_host, by_boot, by_hardware), name)
+            if found := next(chain(by_host, by_boot), None):
+                return found
+            hardware_id = hardware() if records else ""
+            return next((other for other, record in records.items() if hardware_id == record.hardware != ""), name)
     return name
 
 
