@@ -1,39 +1,84 @@
-"""Frozen dataclasses that are quick to define, to create and to copy."""
+"""Immutable records that are declared like dataclasses, but are much quicker to define, to create and to copy.
 
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+Importing `dataclasses` and running its decorator would take a tenth of the time of a command such as `gputui ps`.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
+
+MISSING: Any = object()
+
+
+class Field(NamedTuple):
+    default: Any = MISSING
+    default_factory: Callable[[], Any] | None = None
+    metadata: Mapping[str, Any] = {}
+    type: Any = None
+    kw_only: bool = False
+
 
 if TYPE_CHECKING:
+    from dataclasses import field as field
+
     from typing_extensions import dataclass_transform
 else:
+    field = Field
 
     def dataclass_transform(**_):  # only type checkers need it, and Python 3.10 lacks it
         return lambda kind: kind
 
 
+class _DataclassAttribute:
+    """An attribute that makes the functions of `dataclasses`, such as `asdict`, accept a record."""
+
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, _: object, kind: type) -> Any:
+        return getattr(_as_dataclass(kind), self._name)
+
+
+@cache
+def _as_dataclass(kind: "type[Frozen]") -> type:
+    import dataclasses
+
+    def converted(own: Field) -> Any:
+        default = {"default_factory": own.default_factory} if own.default_factory else {"default": own.default}
+        given: dict[str, Any] = {name: value for name, value in default.items() if value is not MISSING}
+        return dataclasses.field(metadata=own.metadata, kw_only=own.kw_only, **given)
+
+    members = [(name, own.type, converted(own)) for name, own in kind._members.items()]
+    return dataclasses.make_dataclass(kind.__name__, members, frozen=True)
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Frozen:
-    """A base class that makes gputui's subclasses frozen dataclasses, whose instances are compared by identity.
+    """A base class for records that are compared by identity."""
 
-    `dataclass` would compile several methods for every class, which slows the start of every command.
-    """
-
+    _members: ClassVar[dict[str, Field]] = {}
     _defaults: ClassVar[dict[str, Any]]  # MISSING for a field that is required or has a factory
     _factories: ClassVar[dict[str, Callable[[], Any] | None]]  # for those fields; None if the field is required
+    if not TYPE_CHECKING:
+        __dataclass_fields__, __dataclass_params__ = _DataclassAttribute(), _DataclassAttribute()
 
     def __init_subclass__(cls, *, kw_only: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
         if not cls.__module__.startswith("gputui."):  # a user's subclass may have its own `dataclass` decorator
             return
-        cls.__doc__ = cls.__doc__ or cls.__name__  # otherwise `dataclass` slowly derives one from the signature
-        members = fields(dataclass(frozen=True, init=False, eq=False, repr=False, kw_only=kw_only)(cls))  # type: ignore[arg-type]
-        cls._defaults = {member.name: member.default for member in members}
-        cls._factories = {
-            member.name: None if member.default_factory is MISSING else member.default_factory
-            for member in members
-            if member.default is MISSING
-        }
+        cls._members = members = dict(cls._members)
+        for name, kind in cls.__annotations__.items():
+            given = getattr(cls, name, MISSING)
+            declared = given if isinstance(given, Field) else Field(given)
+            members[name] = Field(declared.default, declared.default_factory, declared.metadata, kind, kw_only)
+            if declared.default is not MISSING:
+                setattr(cls, name, declared.default)
+            elif given is declared:
+                delattr(cls, name)
+        cls._defaults = {name: member.default for name, member in members.items()}
+        cls._factories = {name: member.default_factory for name, member in members.items() if member.default is MISSING}
+        positional = tuple(name for name, member in members.items() if not member.kw_only)
+        setattr(cls, "__match_args__", positional)  # noqa: B010  (mypy forbids the assignment)
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
         own = vars(self)
@@ -51,9 +96,29 @@ class Frozen:
                     raise TypeError(f"{type(self).__name__} needs the field {name}")
                 own[name] = factory()
 
+    def __setattr__(self, name: str, _: object) -> NoReturn:
+        from dataclasses import FrozenInstanceError
+
+        raise FrozenInstanceError(f"cannot assign to the field {name!r}")
+
+
+def fields(kind: type) -> Mapping[str, Field]:
+    """Return the fields of a record or a dataclass, by name."""
+    if issubclass(kind, Frozen) and kind.__module__.startswith("gputui."):
+        return kind._members
+    import dataclasses
+
+    def known(value: Any, otherwise: Any) -> Any:
+        return otherwise if value is dataclasses.MISSING else value
+
+    return {
+        one.name: Field(known(one.default, MISSING), known(one.default_factory, None), one.metadata, one.type)
+        for one in dataclasses.fields(kind)
+    }
+
 
 class Record(Frozen):
-    """A base class for frozen dataclasses that are compared by value."""
+    """A base class for records that are compared by value."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from gputui.base import units
@@ -28,9 +29,15 @@ def checked(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        # argparse creates a formatter for every flag. Without a given width, that imports shutil, which takes 2 ms.
+        formatter = partial(argparse.RawDescriptionHelpFormatter, width=80)
+        super().__init__(allow_abbrev=False, formatter_class=formatter, **options)
         self.color = False  # Python 3.14 would put escape sequences in the usage text, which `parse` searches
         self._add = self.add_argument
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter  # the help fits the terminal
+        return super().format_help()
 
     def section(self, title: str) -> None:
         """Put the flags that are added from now on under this heading of the help."""

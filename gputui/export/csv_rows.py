@@ -3,9 +3,9 @@
 import csv
 import io
 from collections.abc import Iterable
-from dataclasses import fields
 from operator import attrgetter
 
+from gputui.base.records import fields
 from gputui.model.device import Device
 from gputui.model.readings import SPECS, Errors, Link
 from gputui.model.snapshot import Snapshot
@@ -37,7 +37,7 @@ FIRST_COLUMNS = [
     "fan_percent",
     "fan_rpm",
 ]
-LINK, ERRORS = ([field.name for field in fields(kind)] for kind in (Link, Errors))
+LINK, ERRORS = list(fields(Link)), list(fields(Errors))
 LAST_COLUMNS = ["health", "availability", "activity.estimated", *(name for name in SPECS if name not in FIRST_COLUMNS)]
 HEADER = [
     "time",

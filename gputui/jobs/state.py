@@ -4,12 +4,11 @@ Every transition is a pure function. A transition that does not apply to the job
 """
 
 import signal
-from dataclasses import field
 from enum import Enum
 from typing import NamedTuple
 
 from gputui.base import clock
-from gputui.base.records import Record, replace
+from gputui.base.records import Record, field, replace
 from gputui.jobs import reason as reasons
 from gputui.jobs.reason import Reason
 from gputui.launch.request import Request

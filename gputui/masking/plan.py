@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import field
 from itertools import chain
 
 from gputui.base.errors import GputuiError
-from gputui.base.records import Frozen, replace
+from gputui.base.records import Frozen, field, replace
 from gputui.base.text import join_and
 from gputui.masking import masks
 from gputui.model import judgement, selector

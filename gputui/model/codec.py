@@ -1,16 +1,16 @@
-"""Converts dataclasses and named tuples to and from JSON. Decoding checks types and makes text safe to print.
+"""Converts records, dataclasses and named tuples to and from JSON. Decoding checks types and makes text safe to print.
 
 msgspec would do much of this, but importing it would add a tenth to the start of every command.
 """
 
 import json
 from collections.abc import Callable
-from dataclasses import MISSING, fields, is_dataclass
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, NewType, TypeVar, Union, cast, get_args, get_origin
 
+from gputui.base.records import MISSING, fields
 from gputui.base.text import printable
 
 T = TypeVar("T")
@@ -43,18 +43,14 @@ def _fields(kind: Any) -> dict[str, _Field]:
     def constant(value: Any) -> Callable[[], Any] | None:
         return None if value is MISSING else lambda: value
 
-    if not is_dataclass(kind):
+    if hasattr(kind, "_field_defaults"):  # a named tuple
         return {
             n: _Field(kind.__annotations__[n], constant(kind._field_defaults.get(n, MISSING))) for n in kind._fields
         }
-    own_first = sorted(fields(kind), key=lambda field: field.name not in kind.__annotations__)
+    own_first = sorted(fields(kind).items(), key=lambda item: item[0] not in kind.__annotations__)
     return {
-        field.name: _Field(
-            field.type,
-            constant(field.default) if field.default_factory is MISSING else field.default_factory,
-            "private" in field.metadata,
-        )
-        for field in own_first
+        name: _Field(field.type, field.default_factory or constant(field.default), "private" in field.metadata)
+        for name, field in own_first
     }
 
 

@@ -1,9 +1,8 @@
 """A device: its identity, readings, stored settings, health and availability."""
 
-from dataclasses import field
 from typing import Annotated, Literal
 
-from gputui.base.records import Record, replace
+from gputui.base.records import Record, field, replace
 from gputui.model.codec import PRIVATE, OrElse
 from gputui.model.mask import Mask
 from gputui.model.problem import Code, Health, Problem

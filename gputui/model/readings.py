@@ -5,11 +5,10 @@ derived from its fields. Add a new reading after the others, because the fields'
 columns.
 """
 
-from dataclasses import field
 from typing import Annotated, Any, Literal, NamedTuple
 
 from gputui.base.figures import counter_increases
-from gputui.base.records import Record, replace
+from gputui.base.records import Record, field, replace
 from gputui.model.activity import Activity, Fabric
 from gputui.model.codec import PRIVATE, OrElse
 from gputui.model.hardware import Make, MemoryHealth

@@ -1,9 +1,8 @@
 """The state of all of a host's devices at one time, and the alerts that go with it."""
 
-from dataclasses import field
 from typing import NamedTuple
 
-from gputui.base.records import Record, replace
+from gputui.base.records import Record, field, replace
 from gputui.model import judgement
 from gputui.model.codec import PRIVATE
 from gputui.model.device import Device

@@ -1,7 +1,8 @@
 """Metadata for each kind of reading: its title, unit, valid range, graph and Prometheus metric."""
 
-from dataclasses import field, fields, is_dataclass
 from typing import Any, NamedTuple
+
+from gputui.base.records import Frozen, field, fields
 
 
 class Gauge(NamedTuple):
@@ -31,12 +32,12 @@ class Spec(NamedTuple):
 
 
 def reading(spec: Spec) -> Any:
-    """Return a dataclass field for a reading. The field defaults to None, and has `spec` in its metadata."""
+    """Return a record's field for a reading. The field defaults to None, and has `spec` in its metadata."""
     return field(default=None, metadata={"spec": spec})
 
 
 def graphed(definition: Any, name: str, graph: str | None = None) -> Any:
-    """Return a copy of the dataclass field `definition`, marked to be plotted as the curve `name` in `graph`.
+    """Return a copy of the field `definition`, marked to be plotted as the curve `name` in `graph`.
 
     `graph` defaults to `name`.
     """
@@ -44,14 +45,14 @@ def graphed(definition: Any, name: str, graph: str | None = None) -> Any:
 
 
 def specs_of(kind: Any) -> dict[str, Spec]:
-    """Return the `Spec` metadata of a dataclass's fields, by field name.
+    """Return the `Spec` metadata of a record's fields, by field name.
 
-    The fields of a nested dataclass get dotted names, for `attrgetter`.
+    The fields of a nested record get dotted names, for `attrgetter`.
     """
     found = {}
-    for member in fields(kind):
+    for name, member in fields(kind).items():
         if "spec" in member.metadata:
-            found[member.name] = member.metadata["spec"]
-        elif is_dataclass(member.type):
-            found |= {f"{member.name}.{name}": spec for name, spec in specs_of(member.type).items()}
+            found[name] = member.metadata["spec"]
+        elif Frozen in getattr(member.type, "__mro__", ()):
+            found |= {f"{name}.{inner}": spec for inner, spec in specs_of(member.type).items()}
     return found

@@ -6,7 +6,6 @@ A condition must last for a while before it is reported, and be absent for a whi
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple, TypeVar
 
@@ -46,13 +45,12 @@ class AlertChange(NamedTuple):
     ends: tuple[str, ...] = ()
 
 
-@dataclass
 class _Condition:
     """When an alert's condition was first and last seen, and whether the alert has been reported."""
 
-    first_s: float
-    last_s: float
-    is_reported: bool = False
+    def __init__(self, now_s: float) -> None:
+        self.first_s = self.last_s = now_s
+        self.is_reported = False
 
 
 def _baseline(earlier: Counters, now: Counters, names: Iterable[str]) -> Counters:
@@ -113,7 +111,7 @@ class Alerts:
             yield from self._wear_alerts(card)
             yield from self._stress_alerts(card, snapshot.time)
         for key, message in current.items():
-            condition = self._conditions.setdefault(key, _Condition(now_s, now_s))
+            condition = self._conditions.setdefault(key, _Condition(now_s))
             condition.last_s = now_s
             has_lasted = key.code in IMMEDIATE_CODES or now_s - condition.first_s >= self._settings.alert_hold_s
             if has_lasted and not condition.is_reported and key.code not in self._settings.alerts_ignored:

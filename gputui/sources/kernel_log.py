@@ -13,10 +13,11 @@ DEVICE = "/dev/kmsg"
 RECORD_BYTES = 8192
 JOURNAL_TIMEOUT_S = 3
 ADDRESS = r"(?P<address>[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}(?:\.\d)?)"
-XID = re.compile(rf"NVRM: Xid \(PCI:{ADDRESS}\): (?P<xid>\d{{1,4}})\b")
-OFF_THE_BUS = re.compile(rf"NVRM: GPU (?:at )?{ADDRESS}:? .*has fallen off the bus")
+# These are compiled when first needed, which saves most commands a millisecond.
+XID = rf"NVRM: Xid \(PCI:{ADDRESS}\): (?P<xid>\d{{1,4}})\b"
+OFF_THE_BUS = rf"NVRM: GPU (?:at )?{ADDRESS}:? .*has fallen off the bus"
 # Only resets of the whole card count. The drivers reset a single engine for any program that hangs.
-RESET = re.compile(
+RESET = (
     rf"(?:amdgpu|i915|xe) {ADDRESS}: .*?(?:"
     r"(?P<failed>GPU reset\(\d+\) failed|GPU reset end with ret = -|Failed to reset chip|GT\d+: reset failed"
     r"|declared device \S+ as wedged|device wedged, needs recovery)"
@@ -43,13 +44,15 @@ def _address(match: re.Match[str]) -> str:
 
 def parse_fault(record: LogLine) -> LoggedFault | None:
     """Return the GPU fault (an NVIDIA Xid or a reset) that this kernel log line reports, or None."""
-    if match := XID.match(record.text) or OFF_THE_BUS.match(record.text):
+    if not record.text.startswith(("NVRM: ", "amdgpu ", "i915 ", "xe ")):
+        return None
+    if match := re.match(XID, record.text) or re.match(OFF_THE_BUS, record.text):
         number, is_fatal = int(match.groupdict().get("xid") or xids.FELL_OFF_THE_BUS), " Fatal " in record.text
         if xids.is_fault(number, is_logged_as_fatal=is_fatal):
             return LoggedFault(
                 _address(match), "xid", xids.describe_with_remedy(number, is_logged_as_fatal=is_fatal), record.uptime_s
             )
-    elif match := RESET.match(record.text):
+    elif match := re.match(RESET, record.text):
         if match["failed"]:
             return LoggedFault(
                 _address(match), "reset-failed", "its driver could not reset it; restart the machine", record.uptime_s

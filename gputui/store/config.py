@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import field, fields
 from pathlib import Path
 from typing import Any
 
 from gputui.base import units
 from gputui.base.errors import GputuiError
-from gputui.base.records import Frozen, replace
+from gputui.base.records import Frozen, field, fields, replace
 from gputui.base.text import describe_unknown
 from gputui.store import paths
 from gputui.store.tomlfile import TomlFile
@@ -162,7 +161,7 @@ class Settings(Frozen):
         return max(MIN_STALE_S, self.stale_intervals * self.interval_s)
 
 
-_BY_KEY = {setting.metadata["key"]: setting for setting in fields(Settings)}
+_BY_KEY = {one.metadata["key"]: (name, one.metadata["parse"]) for name, one in fields(Settings).items()}
 
 
 def config_file() -> Path:
@@ -176,11 +175,11 @@ def load(**flags: Any) -> Settings:
     """
     path = config_file()
     values = _from_file(TomlFile(path)) if os.environ.get("GPUTUI_CONFIG") or os.path.exists(path) else {}
-    for key, setting in _BY_KEY.items():
+    for key, (name, parse) in _BY_KEY.items():
         variable = f"GPUTUI_{key.replace('.', '_').upper()}"
         if text := os.environ.get(variable):
             try:
-                values[setting.name] = setting.metadata["parse"](text)
+                values[name] = parse(text)
             except GputuiError as error:
                 raise GputuiError(f"{variable}: {error}") from None
     return replace(Settings(**values), **{name: value for name, value in flags.items() if value is not None})
@@ -224,8 +223,9 @@ def _from_file(file: TomlFile) -> dict[str, Any]:
             raise file.error([section, name], f"{name} belongs above the first [section]")
         if key not in _BY_KEY:
             raise file.error(key.split("."), describe_unknown(key, list(_BY_KEY), "setting"))
+        setting, parse = _BY_KEY[key]
         try:
-            values[_BY_KEY[key].name] = _BY_KEY[key].metadata["parse"](value)
+            values[setting] = parse(value)
         except GputuiError as error:
             raise file.error(key.split("."), str(error)) from None
     return values

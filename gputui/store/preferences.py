@@ -1,10 +1,9 @@
 """The dashboard's saved view settings, such as its sort order, columns and theme."""
 
-from dataclasses import field
 from pathlib import Path
 from typing import NamedTuple
 
-from gputui.base.records import Record, replace
+from gputui.base.records import Record, field, replace
 from gputui.store import paths, storage
 
 

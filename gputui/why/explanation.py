@@ -1,10 +1,9 @@
 """Builds each card's explanation: its performance bottleneck, the measurements that show it, and what to try."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Annotated, Literal, NamedTuple
 
-from gputui.base.records import Record, replace
+from gputui.base.records import Record, field, replace
 from gputui.base.text import sentence
 from gputui.model.codec import OrElse
 from gputui.model.device import Device
@@ -49,8 +48,7 @@ class Explanation(Record):
     notes: tuple[Note, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Explanations:
+class Explanations(Record, kw_only=True):
     schema: int = SCHEMA
     host: str
     devices: list[Explanation]

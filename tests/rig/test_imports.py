@@ -65,6 +65,7 @@ def test_only_the_raw_facts_of_opencl_need_pyopencl(tmp_path):
 
 
 SLOW_MODULES = {"asyncio", "logging", "numpy", "platformdirs", "psutil", "rich", "sqlite3", "subprocess", "tempfile"}
+SLOW_MODULES |= {"dataclasses", "inspect"}
 CORE_PACKAGES = {"base", "cli", "jobs", "model", "monitor", "process", "runtimes", "sources", "store", "system"}
 # Each quick command's further packages and slow modules, and the most modules of gputui's that it may import.
 QUICK_COMMANDS = {

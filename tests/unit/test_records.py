@@ -1,20 +1,36 @@
-"""The base classes of gputui's frozen dataclasses."""
+"""The base classes of gputui's records."""
 
 import dataclasses
+import importlib
 import pickle
+import pkgutil
+import sys
 
 import pytest
 
+import gputui
 from gputui import Device, Mask
+from gputui.base import records
 
 
-def test_a_record_is_a_frozen_dataclass():
+def test_a_record_passes_for_a_frozen_dataclass():
     mask = Mask("hard", reason="hangs")
     assert dataclasses.asdict(mask) == {"strength": "hard", "scope": "user", "reason": "hangs", "since": None}
     assert dataclasses.replace(mask, reason=None) == Mask("hard") != mask == pickle.loads(pickle.dumps(mask))
     assert Device(id="a").details is not Device(id="a").details
     with pytest.raises(dataclasses.FrozenInstanceError):
         mask.reason = None
+
+
+def test_no_class_declares_a_field_with_the_wrong_field_function():
+    """Such a field would silently have its declaration as its default."""
+    for module in pkgutil.walk_packages(gputui.__path__, "gputui."):
+        if not module.name.startswith(("gputui.system.", "gputui.__main__")):
+            importlib.import_module(module.name)
+    modules = [module for name, module in sys.modules.items() if name.startswith("gputui.")]
+    kinds = {one for module in modules for one in vars(module).values() if isinstance(one, type)}
+    defaults = [one.default for kind in filter(dataclasses.is_dataclass, kinds) for one in dataclasses.fields(kind)]
+    assert len(defaults) > 300 and not [one for one in defaults if isinstance(one, dataclasses.Field | records.Field)]
 
 
 def test_a_user_can_extend_a_record():

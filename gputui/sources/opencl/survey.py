@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal
 
 from gputui.base.text import printable
@@ -26,20 +25,20 @@ PROBE = "gputui.sources.opencl.probe"
 QUIET_PYOPENCL = {"OPENBLAS_NUM_THREADS": "1", "PYOPENCL_NO_CACHE": "1"}
 
 
-@dataclass
 class Survey:
     """The result of querying OpenCL once in a child process: the devices listed, and any hang, crash or error."""
 
-    drivers: tuple[icd.Driver, ...] = ()  # empty: whatever the loader finds
-    outcome: Literal["ok", "broken", "hung", "crashed"] = "hung"
-    listed: bool = False  # whether the probe got as far as listing every device
-    detail: str = ""  # the loader's error, or how the child ended
-    platforms: list[str] = field(default_factory=list)
-    listed_devices: list[ListedDevice] = field(default_factory=list)
-    checking: int | None = None  # the index of the device on which the test kernel was last started
-    kernel_failures: dict[int, KernelFailure | None] = field(default_factory=dict)  # by device index; None is a pass
-    output: list[str] = field(default_factory=list)
-    elapsed_s: float = 0
+    def __init__(self, drivers: Sequence[icd.Driver]) -> None:
+        self.drivers = tuple(drivers)  # empty: whatever the loader finds
+        self.outcome: Literal["ok", "broken", "hung", "crashed"] = "hung"
+        self.listed = False  # whether the probe got as far as listing every device
+        self.detail = ""  # the loader's error, or how the child ended
+        self.platforms: list[str] = []
+        self.listed_devices: list[ListedDevice] = []
+        self.checking: int | None = None  # the index of the device on which the test kernel was last started
+        self.kernel_failures: dict[int, KernelFailure | None] = {}  # by device index; None is a pass
+        self.output: list[str] = []
+        self.elapsed_s = 0.0
 
     @property
     def error_message(self) -> str | None:
@@ -80,9 +79,10 @@ def survey(
     """
     import tempfile
 
-    result = Survey(tuple(drivers))
+    result = Survey(drivers)
     if any(driver.library == "" for driver in drivers):
-        return Survey(tuple(drivers), "broken", detail="its .icd file is empty or unreadable")
+        result.record_message(Done("its .icd file is empty or unreadable"))
+        return result
     with tempfile.TemporaryDirectory(prefix="gputui-icd-") as folder:
         env = icd.restricted_environment(env, drivers, folder) if drivers else dict(env)
         if check_from is None:  # PoCL leaves an empty file in its cache each time that it is loaded
