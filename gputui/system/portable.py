@@ -3,7 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeVar
 
 from gputui.system.process_stats import ProcessStats
@@ -344,6 +344,10 @@ class System(ProgramRunner):
 
     def suspend_process_group(self) -> None:
         """Suspend this process group, as Ctrl-Z does. Return when the shell resumes it, or at once without a shell."""
+
+    def deferring_ctrl_z(self) -> AbstractContextManager[None]:
+        """Return a context manager that delays Ctrl-Z until its block ends, in a process that has only one thread."""
+        return nullcontext()
 
     def wait_for_hang_up(self) -> bool:
         return False

@@ -7,7 +7,8 @@ assert sys.platform != "win32"
 import fcntl
 import os
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from gputui.base.text import printable
@@ -234,6 +235,14 @@ class Posix(System):
         original = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.killpg(0, signal.SIGTSTP)
         signal.signal(signal.SIGTSTP, original)
+
+    @contextmanager
+    def deferring_ctrl_z(self) -> Iterator[None]:
+        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
     def wait_for_hang_up(self) -> bool:
         import select

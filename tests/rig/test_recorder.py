@@ -7,6 +7,7 @@ import os
 import re
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -116,6 +117,24 @@ def test_a_recording_of_the_first_release_is_imported_once():
         d["name"] for d in first["devices"]
     ]
     assert "not a recording" in gputui("record", "--import", __file__, status=2).stderr
+
+
+@PAIR
+def test_ctrl_z_during_an_import_leaves_the_history_unlocked():
+    (stored,) = (ROOT / "tests/stored/v1").rglob("*.jsonl")
+    script = (
+        "import os, signal; from gputui.history import pruning; from gputui.cli.main import main\n"
+        "os.setpgid(0, 0); signal.signal(signal.SIGTSTP, signal.SIG_DFL)\n"
+        "pruning.is_full = lambda *_: os.kill(0, signal.SIGTSTP)  # this is called in each transaction\n"
+        "main()"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, "record", "--import", stored]) as importer:
+        try:
+            assert os.WIFSTOPPED(os.waitpid(importer.pid, os.WUNTRACED)[1])
+            with closing(sqlite3.connect(files.own_file(), timeout=0)) as database:
+                database.execute("BEGIN EXCLUSIVE")
+        finally:
+            importer.kill()
 
 
 @PAIR
