@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from gputui.base.errors import GputuiError
 from gputui.controls.base import Controls
@@ -29,8 +30,8 @@ class Setup:
         self.saves_preferences = feeds[0].is_real and not is_served
         self.preferences = self._load_preferences()
         self.palette = self._first_palette()
-        self.controls = None if self.is_view_only else _controls(feeds[0])
-        is_here = self.controls is not None
+        # The local controls are imported only after the first readings have been drawn.
+        is_here = not self.is_view_only and (isinstance(feeds[0], LocalFeed) or self.controls is not None)
         # The modes decide which keys are offered. "here": the cards can be controlled from this process. "act": keys
         # may change them. "hosts": several hosts are shown. "history": this machine's history covers the cards.
         # "replay": the readings are played back. The app adds "past" while it shows the history.
@@ -38,6 +39,10 @@ class Setup:
         modes["history"] = feeds[0].has_history
         self.modes = frozenset(mode for mode, is_on in (modes | {"replay": not feeds[0].is_live}).items() if is_on)
         self.has_job_control = SYSTEM.has_job_control and SYSTEM.is_terminal(sys.stdin)
+
+    @cached_property
+    def controls(self) -> Controls | None:
+        return None if self.is_view_only else _controls(self.feeds[0])
 
     def _load_preferences(self) -> Preferences:
         try:
