@@ -5,7 +5,7 @@ Importing `dataclasses` and running its decorator would take a tenth of the time
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 MISSING: Any = object()
 
@@ -96,10 +96,14 @@ class Frozen:
                     raise TypeError(f"{type(self).__name__} needs the field {name}")
                 own[name] = factory()
 
-    def __setattr__(self, name: str, _: object) -> NoReturn:
-        from dataclasses import FrozenInstanceError
+    if not TYPE_CHECKING:  # with this method, mypy would accept an assignment to any name
 
-        raise FrozenInstanceError(f"cannot assign to the field {name!r}")
+        def __setattr__(self, name, value):
+            if name in self._members:
+                from dataclasses import FrozenInstanceError
+
+                raise FrozenInstanceError(f"cannot assign to the field {name!r}")
+            super().__setattr__(name, value)
 
 
 def fields(kind: type) -> Mapping[str, Field]:
