@@ -32,7 +32,7 @@ else:
 class _DataclassAttribute:
     """An attribute that makes the functions of `dataclasses`, such as `asdict`, accept a record."""
 
-    def __set_name__(self, _: type, name: str) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
 
     def __get__(self, _: object, kind: type) -> Any:
@@ -59,8 +59,6 @@ class Frozen:
     _members: ClassVar[dict[str, Field]] = {}
     _defaults: ClassVar[dict[str, Any]]  # MISSING for a field that is required or has a factory
     _factories: ClassVar[dict[str, Callable[[], Any] | None]]  # for those fields; None if the field is required
-    if not TYPE_CHECKING:
-        __dataclass_fields__, __dataclass_params__ = _DataclassAttribute(), _DataclassAttribute()
 
     def __init_subclass__(cls, *, kw_only: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -79,6 +77,8 @@ class Frozen:
         cls._factories = {name: member.default_factory for name, member in members.items() if member.default is MISSING}
         positional = tuple(name for name, member in members.items() if not member.kw_only)
         setattr(cls, "__match_args__", positional)  # noqa: B010  (mypy forbids the assignment)
+        for name in ("__dataclass_fields__", "__dataclass_params__"):  # orjson does not look for them in base classes
+            setattr(cls, name, _DataclassAttribute(name))
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
         own = vars(self)
@@ -96,14 +96,27 @@ class Frozen:
                     raise TypeError(f"{type(self).__name__} needs the field {name}")
                 own[name] = factory()
 
-    if not TYPE_CHECKING:  # with this method, mypy would accept an assignment to any name
+    def _refuse_change(self, name: str) -> None:
+        """Raise an error unless `name` is an attribute that a user's subclass has added."""
+        if name in self._members or "_members" in vars(type(self)):
+            from dataclasses import FrozenInstanceError
+
+            raise FrozenInstanceError(f"cannot change {name!r}, since a {type(self).__name__} is immutable")
+
+    if not TYPE_CHECKING:  # with these methods, mypy would accept a change to any name
 
         def __setattr__(self, name, value):
-            if name in self._members:
-                from dataclasses import FrozenInstanceError
-
-                raise FrozenInstanceError(f"cannot assign to the field {name!r}")
+            self._refuse_change(name)
             super().__setattr__(name, value)
+
+        def __delattr__(self, name):
+            self._refuse_change(name)
+            super().__delattr__(name)
+
+        def __replace__(self, /, **changes):  # `copy.replace` calls this
+            import dataclasses
+
+            return dataclasses.replace(self, **changes)
 
 
 def fields(kind: type) -> Mapping[str, Field]:

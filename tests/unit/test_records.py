@@ -18,8 +18,17 @@ def test_a_record_passes_for_a_frozen_dataclass():
     assert dataclasses.asdict(mask) == {"strength": "hard", "scope": "user", "reason": "hangs", "since": None}
     assert dataclasses.replace(mask, reason=None) == Mask("hard") != mask == pickle.loads(pickle.dumps(mask))
     assert Device(id="a").details is not Device(id="a").details
+    assert mask.__replace__(reason=None) == Mask("hard")  # `copy.replace`, from Python 3.13 on
+    assert "__dataclass_fields__" in vars(Mask)  # where orjson looks
+
+
+@pytest.mark.parametrize("name", ["reason", "misspelt"])
+def test_a_record_cannot_be_changed(name):
+    mask = Mask("hard", reason="hangs")
     with pytest.raises(dataclasses.FrozenInstanceError):
-        mask.reason = None
+        setattr(mask, name, None)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        delattr(mask, name)
 
 
 def test_no_class_declares_a_field_with_the_wrong_field_function():
