@@ -19,7 +19,7 @@ CHUNK_BYTES, MAX_ERROR_BYTES = 2**16, 2**19
 def open_to_append(path: Path) -> BinaryIO:
     if not path.parent.is_dir():
         files.make_private(path.parent)
-    log = path.open("ab", buffering=0)
+    log = SYSTEM.retry_on_sharing_violation(lambda: path.open("ab", buffering=0))  # `is_in_use` may have it open
     SYSTEM.give_to_folder_owner(path)
     return log
 
@@ -48,6 +48,11 @@ def append(path: Path, text: str) -> None:
     """Append a message from gputui to the log. Errors are ignored, since the message may be about a failing disk."""
     with suppress(Exception), open_to_append(path) as log:
         log.write(remark(text))
+
+
+def flush(path: Path) -> None:
+    with suppress(OSError), path.open("r+b") as log:
+        os.fsync(log.fileno())
 
 
 def is_in_use(path: Path) -> bool:

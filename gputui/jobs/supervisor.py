@@ -329,6 +329,8 @@ class Supervisor(Launch):
         if has_retry := end(self._job).state is State.WAITING:
             retry = f"retry {self.request.retries - self._job.retries_left + 1} of {self.request.retries}"
             logs.append(log_path, f"the program ended with status {status}; queued for {retry}")
+        if not SYSTEM.has_inherited_locks:  # after the end, the open log would look like a process left running
+            logs.flush(log_path)
         is_recorded = self._record(end)
         claiming.release(self.inherited)
         self.release_cards()
@@ -337,8 +339,8 @@ class Supervisor(Launch):
         if has_retry:
             with suppress(GputuiError):  # the scheduler may have been killed meanwhile
                 schedulers.resume(self._store)
-        with suppress(OSError), log_path.open("r+b") as file:
-            os.fsync(file.fileno())
+        if SYSTEM.has_inherited_locks:  # last, so that the next job does not wait for the disk
+            logs.flush(log_path)
 
     def _record(self, end: Callable[[Job], Job]) -> bool:
         """Try to record the job's end, and return False if that must be tried again later."""

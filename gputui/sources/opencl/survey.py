@@ -83,7 +83,7 @@ def survey(
     if any(driver.library == "" for driver in drivers):
         result.record_message(Done("its .icd file is empty or unreadable"))
         return result
-    with tempfile.TemporaryDirectory(prefix="gputui-icd-") as folder:
+    with tempfile.TemporaryDirectory(prefix="gputui-icd-", ignore_cleanup_errors=True) as folder:
         env = icd.restricted_environment(env, drivers, folder) if drivers else dict(env)
         if check_from is None:  # PoCL leaves an empty file in its cache each time that it is loaded
             env |= {"POCL_CACHE_DIR": folder}
