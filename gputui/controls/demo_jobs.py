@@ -33,6 +33,7 @@ from gputui.system.context import Context
 SUPERVISOR = ProcessId(0, 0, "simulated")
 SWEEP_REQUEST = Request((), count=1, min_free_bytes=32 * GIB, wait=True)
 STALLED_S, JOB_LENGTH_S = 14 * 60 + 10, 90  # a job that starts during the demo ends after JOB_LENGTH_S
+SWEEP_AGE_S = 15000
 STUCK_FRAMES = (
     Frame("train.py", 142, "<module>"),
     Frame("train.py", 68, "train_epoch"),
@@ -69,20 +70,19 @@ class DemoJobs(JobControls):
     def __init__(self, feed: DemoFeed) -> None:
         self._feed, self._rig, self._lock = feed, feed.rig, threading.RLock()
         self._jobs, self._pids = dict[int, Job](), {job: pid for pid, job in JOBS_BY_PID.items()}
-        self._add(SWEEP_REQUEST, _commands(("3e-4", "1e-3", "3e-3", "1e-2")), "sweep")
+        self._add(SWEEP_REQUEST, _commands(("3e-4", "1e-3", "3e-3", "1e-2")), "sweep", SWEEP_AGE_S)
         for id, status, reason in ((1, 0, None), (2, 0, None), (3, 1, OUT_OF_MEMORY)):
-            started = self._started(self._jobs[id], [QUEUE_CARDS[id % 2]], -15000 + 2000 * id)
-            ended_s = -15000 + 2000 * id + (310 if status else 4830)
+            started = self._started(self._jobs[id], [QUEUE_CARDS[id % 2]], -SWEEP_AGE_S + 2000 * id)
+            ended_s = -SWEEP_AGE_S + 2000 * id + (310 if status else 4830)
             self._jobs[id] = state.finish(started, SUPERVISOR, status, reason, Now(time.time() + ended_s, ended_s))
         for program in (program for program in self._rig.programs if program.pid in JOBS_BY_PID):
             job = self._started(self._jobs[JOBS_BY_PID[program.pid]], [program.card], program.started_s)
             progress = Progress(time.time() - STALLED_S, STALL) if program.pid == STUCK_PID else Progress()
             self._jobs[job.id] = state.set_progress(job, SUPERVISOR, progress)
 
-    def _add(self, request: Request, commands: Sequence[Command], name: str | None) -> range:
-        submission = Submission(
-            request, Verbatim("/home/demo"), clock.timestamp(), Context(), name=name, machine="demo"
-        )
+    def _add(self, request: Request, commands: Sequence[Command], name: str | None, age_s: float = 0) -> range:
+        submitted = clock.timestamp(time.time() - age_s)
+        submission = Submission(request, Verbatim("/home/demo"), submitted, Context(), name=name, machine="demo")
         first = max([*self._jobs, *self._pids] if self._jobs else [0]) + 1
         for id, command in enumerate(differences.with_differences(commands), first):
             self._jobs[id] = state.new(id, command, submission, time.time(), waits=True)

@@ -17,6 +17,7 @@ from gputui.system import SYSTEM
 MAX_PER_KIND, FEW_PER_KIND = 200, 8  # of waiting, failed and ended jobs, and of those that match the filter
 # A job's end changes the database. A killed supervisor or a new place in the queue does not, and is found this often.
 FULL_PERIOD_S, BRIEF_PERIOD_S = 2, 15
+BRIEF_OUTPUT_PERIOD_S = 5  # between reads of the jobs' latest output for the first screen
 
 
 class JobReader:
@@ -24,7 +25,7 @@ class JobReader:
 
     def __init__(self, *, only_this_machine: bool = False) -> None:
         self._only_this_machine = only_this_machine
-        self._listing, self._read_at = JobList(), -inf
+        self._listing, self._read_at, self._output_read_at = JobList(), -inf, -inf
         self._version: object = None
         self._totals: Totals | None = None
         self._ids: list[int] = []
@@ -47,8 +48,11 @@ class JobReader:
                 self._version = version
             except GputuiError as error:
                 self._listing = JobList(errors=[str(error)], trouble="the jobs cannot be read", query=query)
-        if query.is_full or is_due or is_changed:
-            self._listing = self._listing._replace(last_lines=self._last_lines(), query=query)
+        is_renewed = query.is_full or is_due or is_changed
+        if is_renewed or time.monotonic() - self._output_read_at > BRIEF_OUTPUT_PERIOD_S:
+            self._output_read_at, lines = time.monotonic(), self._last_lines()
+            if is_renewed or lines != self._listing.last_lines:  # a new list makes the dashboard draw
+                self._listing = self._listing._replace(last_lines=lines, query=query)
         return self._listing
 
     def _load(self, query: JobQuery, *, is_changed: bool, has_new_totals: bool) -> JobList:

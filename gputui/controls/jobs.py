@@ -74,7 +74,9 @@ def matches(job: Job, query: JobQuery) -> bool:
     if not query.filter or job.id == query.also:
         return True
     command = job.command.line or " ".join(job.command.arguments)
-    facts = job.id, job.kind, kind_shown(job), job.submission.name, command, job.reason and job.reason.message
+    stall = job.latest.progress.stall if job.is_stalled else None
+    reason = stall.summary if stall else job.reason and job.reason.message
+    facts = job.id, job.kind, kind_shown(job), job.submission.name, command, reason
     text = " ".join(str(fact) for fact in facts if fact).casefold()
     return all(word in text for word in query.filter.casefold().split())
 

@@ -62,6 +62,8 @@ def read(name: str, *, check_programs: bool = True) -> list[Command]:
         bad = [(number, line) for number, line in numbered if line in errors]
         report = [f"line {number}: {errors[line][:300]}" for number, line in bad[:MAX_ERRORS]]
         report += [f"and {len(bad) - MAX_ERRORS:,} more"] if bad[MAX_ERRORS:] else []
+        if command_line.NOT_UTF8 in errors.values():
+            report.append("Save the file as UTF-8.")
         if any(BLOCK_WORDS.match(line) for _, line in bad):
             report.append(
                 "Each line is a separate job, so make the loop print the commands: for ...; do echo ...; done"

@@ -14,6 +14,7 @@ from gputui.runtimes import environment, overrides
 from gputui.system import SYSTEM
 
 MAX_LINE_BYTES = 2**17  # Linux's limit on the length of one argument
+NOT_UTF8 = "the line is not UTF-8 text"
 QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 TYPESET = re.compile(r"(^|=)[“„‘]|^[–—]\w")  # what a word processor makes of quotes and of a flag's dashes
 SETS_UP_ONLY = re.compile(
@@ -36,7 +37,7 @@ def replace_no_break_spaces(line: str) -> str:
 def _find_error(line: str) -> str | None:
     """Return an error message if the shell line has a common mistake other than bad syntax, or else None."""
     if "\0" in line or re.search("[\udc80-\udcff]", line):
-        return "the line is not UTF-8 text"
+        return NOT_UTF8
     if len(line.encode()) >= MAX_LINE_BYTES or len(_script(line).encode()) >= MAX_LINE_BYTES:
         return f"the line is longer than {MAX_LINE_BYTES:,} bytes"
     if not SYSTEM.has_posix_shell:

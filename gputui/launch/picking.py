@@ -257,16 +257,17 @@ def _refusal(
     abandoned: Collection[str],
 ) -> GputuiError:
     """Return the error that explains why too few cards can be picked."""
-    reasons = "".join(f"\n  {card.title} {obstacles[card.id].text}" for card in cards if card.id in obstacles)
+    lines = {card.id: f"\n  {card.title} {obstacles[card.id].text}" for card in cards if card.id in obstacles}
     fit = [card.id for card in cards if card.id not in obstacles]
     if (possible := len(fit) + sum(obstacle.is_temporary for obstacle in obstacles.values())) < min_count:
+        reasons = "".join(line for id, line in lines.items() if not obstacles[id].is_temporary)
         reasons += "".join(f"\n  {remark}" for remark in choice.remarks)
         usable = f"only {possible}" if possible else "none"
         return GputuiError(
             f"{count(min_count, 'card')} wanted, and {usable} can be used{':' if reasons else ''}{reasons}"
         )
     wanted = f"{units.size(request.memory_bytes)} of a card" if request.memory_bytes else count(min_count, "free card")
-    message = f"{wanted} wanted, and {len(fit)} free:{reasons}"
+    message = f"{wanted} wanted, and {len(fit)} free:{''.join(lines.values())}"
     if any(d.is_card and not d.mask and d.id not in fit + list(obstacles) for d in choice.devices):
         indices = [str(card.index) for card in cards]
         is_all = min_count == len(cards) and not request.memory_bytes

@@ -8,7 +8,7 @@ from operator import attrgetter
 from gputui.base import units
 from gputui.base.text import count, join_and
 from gputui.model import availability, health
-from gputui.model.availability import describe_holder, describe_reservation_term
+from gputui.model.availability import describe_holder, describe_reservation, describe_reservation_term
 from gputui.model.device import Claim, Device
 from gputui.model.problem import Problem
 from gputui.model.readings import SPECS, Link
@@ -248,7 +248,8 @@ def notes(device: Device) -> list[Span]:
     else:
         named = [(one.user, one.kind) for one in device.claims[:1]]
         others = [one for one in device.claims if (one.user, one.kind) not in named or one.holder_pid]
-        found += [(text, "accent") for text in holders(others)]
+        found += [(text, "accent") for text in holders([one for one in others if one.kind != "reservation"])]
+        found += [(describe_reservation(one), "accent") for one in others if one.kind == "reservation"]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))

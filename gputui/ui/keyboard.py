@@ -5,6 +5,7 @@ act as dashboard keys, because the launch dialog is not open yet. Here each key 
 """
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from textual.dom import DOMNode
 TIMEOUT_S = 1
 MAX_PASSES = 6
 KeyOrPaste = events.Key | events.Paste
+CONTINUATION = re.compile(r"(?:\\|(?<=&&)|(?<=\|))[ \t]*\n")  # a line of a shell command that goes on below
 
 
 class Keyboard:
@@ -32,7 +34,8 @@ class Keyboard:
 
     def add(self, event: KeyOrPaste) -> None:
         if isinstance(event, events.Paste):
-            event = events.Paste(" ".join(event.text.splitlines()))
+            lines = CONTINUATION.sub("", "\n".join(event.text.splitlines())).split("\n")
+            event = events.Paste("\n".join(filter(str.strip, lines)))
         elif event.key == "ctrl+j":  # Enter arrives as Ctrl-J if it was typed before the terminal was in raw mode
             event = events.Key("enter", "\r")
         self._waiting.append(event)

@@ -13,10 +13,11 @@ class Key(NamedTuple):
     owner: str = "page"  # what binds the key: "app", every "page", every "list", a job's "log", or a page by its name
     names: tuple[str, ...] = ()  # the names in the command palette of an action that has two keys
     is_everywhere: bool = False  # pages other than the owner offer the action too, without a key
+    pages: tuple[str, ...] = ()  # if given, the action works only on these pages, which show its effect
 
     def as_offered(self, modes: Collection[str], page: str) -> "Key | None":
         """Return the action as the page offers it, or None if the page does not."""
-        if self.mode is not None and self.mode not in modes:
+        if (self.mode is not None and self.mode not in modes) or (self.pages and page not in self.pages):
             return None
         if self.owner in ("app", "page", "list", page, *(("jobs", "log") if page == "job" else ())):
             return self
@@ -28,6 +29,8 @@ class Key(NamedTuple):
         return {key: self.action.format(2 * at - 1) for at, key in enumerate(self.keys)}
 
 
+TABLES = ("overview", "processes")
+GRAPHS = ("overview", "details")
 GROUPS = {
     "Move": [
         Key(("up", "down"), "move({})", "Move", owner="list"),
@@ -68,7 +71,7 @@ GROUPS = {
     ],
     "Processes": [
         Key(("K", "f9"), "signal", "Kill or signal a process", "kill", "act"),
-        Key((), "pause_process", "Pause or resume a process", mode="act"),
+        Key((), "pause_process", "Pause or resume a process", mode="act", pages=(*TABLES, "details", "process")),
     ],
     "Jobs, on their page": [
         Key(("x",), "queue", "Queue a command or a batch file (a sweep)", "queue", "act", "jobs", is_everywhere=True),
@@ -83,15 +86,22 @@ GROUPS = {
         Key(("n", "N"), "next_match({})", "In the log: the match before or after", "match", "here", "log"),
     ],
     "View": [
-        Key(("/", "f3", "f4"), "filter", "Filter by name, state, host, user, PID or command", "filter"),
-        Key(("<", ">"), "sort({})", "Sort by another column", "sort"),
-        Key(("R",), "reverse", "Reverse the order"),
-        Key(("C", "f2"), "choose_columns", "Choose the columns", "columns"),
-        Key(("u",), "group", "Group the processes by user", "by user"),
-        Key(("g",), "graph", "Graph another reading", "graph"),
-        Key(("Z", "z"), "zoom({})", "Shorten or lengthen the time range", "zoom", names=("Zoom in", "Zoom out")),
+        Key(("/", "f3", "f4"), "filter", "Filter by name, state, command and more", "filter"),
+        Key(("<", ">"), "sort({})", "Sort by another column", "sort", pages=TABLES),
+        Key(("R",), "reverse", "Reverse the order", pages=TABLES),
+        Key(("C", "f2"), "choose_columns", "Choose the columns", "columns", pages=TABLES),
+        Key(("u",), "group", "Group the processes by user", "by user", pages=(*TABLES, "usage")),
+        Key(("g",), "graph", "Graph another reading", "graph", pages=GRAPHS),
+        Key(
+            ("Z", "z"),
+            "zoom({})",
+            "Shorten or lengthen the time range",
+            "zoom",
+            names=("Zoom in", "Zoom out"),
+            pages=(*GRAPHS, "process", "usage"),
+        ),
         Key(("f",), "unfold", "In the details: show or hide the OpenCL properties", "unfold", owner="details"),
-        Key(("a",), "show_all", "Show or hide display-only chips"),
+        Key(("a",), "show_all", "Show or hide display-only chips", pages=("overview",)),
         Key(("T",), "next_theme", "Next theme"),
         Key(("r",), "retry", "Rerun this page's test, or detect OpenCL again", "again", "here"),
     ],

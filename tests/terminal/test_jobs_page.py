@@ -9,6 +9,7 @@ from support.cuda import Program
 from support.pilot import piloted
 from support.programs import in_background
 from support.queue import BIN, ONE, User, job, jobs
+from textual.events import Paste
 
 from gputui.feeds.demo.feed import DemoFeed
 
@@ -83,11 +84,12 @@ async def test_the_log_follows_scrolls_and_is_searched_however_large_it_is(user)
     await user.sees("sleep 600'? +the latest")
     assert "│ step 0998" in user.text and "│ step 0999" not in user.text
     await user.press("/", *"nan", "enter")
-    await user.sees("│ step 0300 Loss")
+    await user.sees(r"│ step 0299 +│\n│ step 0300 Loss(?s:.*)/ search")
     await user.press("n")
     await user.sees("│ step 0070 Loss")
+    top = (await user.sees(r"'\s+│\n│ step 00\d\d"))[0][-9:]
     await user.press("pagedown", "pageup")
-    await user.sees(r"'\s+│\n│ step 0070 Loss")
+    await user.sees(rf"'\s+│\n│ {top}")
     await user.press("N", "N")
     await user.sees("no later match")
     await user.press("home")
@@ -221,3 +223,34 @@ async def test_the_demo_says_where_one_job_is_stuck_and_why_another_died(user):
     await user.sees("(?s)out of GPU memory: it asked for.*OutOfMemoryError")
     await user.press("h")
     await user.sees(r"Help[^\n]*\n│ Move")
+
+
+@piloted(DemoFeed)
+async def test_selecting_the_stalled_jobs_leaves_out_the_healthy_ones(user):
+    await user.press("J", "home", "a")
+    assert user.app.view.selected_jobs == {4}
+
+
+@piloted(DemoFeed)
+async def test_the_filter_goes_to_a_number_and_finds_where_a_job_stalled(user):
+    await user.press("J", "/", "2", "enter")
+    await user.sees("▸ +2 ")
+    await user.press("escape", "/", *"all_reduce", "enter")
+    assert [job.id for job in user.app.work.jobs] == [4]
+
+
+@piloted(DemoFeed)
+async def test_keys_do_not_change_a_view_that_is_not_shown(user):
+    before = user.app.preferences
+    await user.press("J", *"<RCugz", "ctrl+p", *"pause", "enter")
+    await user.sees(r"Pause job 4")
+    assert user.app.preferences == before
+
+
+@piloted(DemoFeed)
+async def test_a_paste_is_one_command_or_is_refused(user):
+    await user.press("J", "x")
+    user.app.post_message(Paste("python a.py\rpython b.py\r"))
+    await user.sees("Paste one line at a time")
+    user.app.post_message(Paste("python a.py \\\r--lr 1 &&\r  echo done\r"))
+    await user.sees("Command +python a.py --lr 1 &&  echo done ")

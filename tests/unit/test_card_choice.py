@@ -113,3 +113,9 @@ def test_a_picker_that_cannot_lock_every_card_releases_the_others(monkeypatch):
     monkeypatch.setattr(claiming, "release", released.extend)
     assert picked(idle(0), idle(1), count=2, try_lock=lambda one: None if one.index else 70) == "wait"
     assert released == [70]
+
+
+def test_a_request_for_too_many_cards_does_not_blame_the_jobs_on_them():
+    cards = idle(0, claims=[Claim("job", "nobody", 7, 1)]), idle(1)
+    with pytest.raises(GputuiError, match=r"^3 cards wanted, and only 2 can be used$"):
+        picking.pick(Choice(list(cards), cards), Request(("true",), count=3, wait=True))

@@ -132,7 +132,7 @@ def test_errors_on_later_lines_are_reported_too():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("true\n".encode("utf-16"), "line 1: the line is not UTF-8"),
+        ("true\n".encode("utf-16"), "(?s)line 1: the line is not UTF-8.*Save the file as UTF-8"),
         (b"# nothing\n", "no commands"),
         (b"true\n" * 10**6, "more than 50,000"),
         (b"#" * (batch.MAX_FILE_BYTES + 1), "larger than"),

@@ -88,6 +88,12 @@ def test_a_held_card_names_its_job_and_user():
     assert (card_text.claim_label(shared), card_text.notes(shared)) == ("jobs 3,4", [("job 1 of root", "accent")])
 
 
+def test_the_note_about_a_busy_cards_reservation_starts_with_the_word_that_matters():
+    claims = [Claim("job", "root", 7, 1), Claim("reservation", "nobody", until="2027-01-15T08:00:00+00:00")]
+    ((text, _),) = card_text.notes(judgement.judge_device(card(**IDLE), claims=claims))
+    assert text.startswith("reserved for nobody until ")
+
+
 def test_a_card_with_stale_readings_is_not_reported_as_healthy():
     cool, hot = stale_snapshot(snapshot(card(0, **IDLE), card(1, **IDLE | HOT)), 30, "the feed died").devices
     assert (cool.state, cool.health, cool.availability, cool.age_s) == ("stale", "unknown", "unusable", 30)

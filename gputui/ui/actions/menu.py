@@ -25,7 +25,7 @@ def _card_menu(app: BaseApp) -> tuple[str, dict[str, object]]:
         "release": any(card.reservation for card in cards),
         **dict.fromkeys(("pause_process", "signal"), any(card.all_processes for card in cards)),
         "clear_faults": any(card.has(*REMEMBERED) for card in cards),
-        **dict.fromkeys(("mask", "mask_menu", "stress", "check", "check_with_options", "label", "copy_settings"), True),
+        **dict.fromkeys(("mask_menu", "mask", "stress", "check", "check_with_options", "label", "copy_settings"), True),
     }
 
 

@@ -1,5 +1,6 @@
 """The filter dialogs, which filter the tables as the user types."""
 
+import re
 from collections.abc import Awaitable
 
 from gputui.base.text import printable
@@ -21,12 +22,14 @@ class Filter(Prompt):
 
 class JobFilter(Prompt):
     def __init__(self, text: str) -> None:
-        hint = Paragraph("Words from a job's number, name, state, command or reason.", "muted")
+        hint = Paragraph("A job's number, or words from its name, state, command or reason.", "muted")
         super().__init__("Filter the jobs", "/ ", [QuestionOption(("enter",), "keep", self._keep)], text, [hint])
 
     def _apply(self, text: str) -> None:
         if (text := printable(text).strip()) != (view := self.app.view).job_filter:
-            job = None if text else view.job  # the job under the cursor is listed whatever the filter is
+            # The job under the cursor is listed whatever the filter is. A number moves the cursor to that job.
+            number = re.fullmatch(r"#?([0-9]{1,9})", text)
+            job = int(number[1]) if number else None if text else view.job
             self.app.view = view._replace(job_filter=text, job=job, selected_jobs=frozenset(), log=LogView())
             self.app.watcher.catch_up()
 

@@ -11,7 +11,7 @@ from textual.geometry import Size
 from textual.screen import ModalScreen
 from textual.widgets import Button
 
-from gputui.render.lines import Line, wrapped
+from gputui.render.lines import Line, with_ellipsis, wrapped
 from gputui.ui import keys
 from gputui.ui.base_app import BaseApp
 from gputui.ui.drawing.drawn import Drawn
@@ -46,10 +46,13 @@ class Paragraphs(Panel):
             self.refresh(layout=True)
 
     def _lines(self, width: int) -> list[Line]:
-        parts = (
-            wrapped(text, width, style, (lead, "muted"))[:MAX_PARAGRAPH_LINES] for text, style, lead in self._paragraphs
-        )
-        return [line for part in parts for line in part]
+        lines: list[Line] = []
+        for text, style, lead in self._paragraphs:
+            part = wrapped(text, width, style, (lead, "muted"))
+            lines += part[:MAX_PARAGRAPH_LINES]
+            if part[MAX_PARAGRAPH_LINES:]:
+                lines[-1] = with_ellipsis(lines[-1], width)
+        return lines
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._lines(width))

@@ -60,12 +60,14 @@ def _status_lines(device: Device, width: int) -> list[Line]:
     is_idle_but_faulty = (
         device.availability == "free" and device.health == "bad"
     )  # like the table, never call a faulty card free
+    use = [] if card_text.is_free(device) else card_text.use(device)
+    if holders:  # they are named already, so keep only the mask or the idle time
+        use = use[:1] if card_text.is_set_aside(device) else [(text.strip(), style) for text, style in use[1:]]
     summary = [
         [("Health ", "muted"), (device.health, HEALTH_STYLES[device.health])],
         optional(device.state != "ok", device.state, "bold"),
         [(f"held by {holders}" if holders else "unused" if is_idle_but_faulty else device.availability, "bold")],
-        # Skip the holder, who is named above.
-        [] if card_text.is_free(device) else card_text.use(device)[1 if holders else 0 :],
+        use,
         optional(device.label, f"labelled {device.label}", "accent"),
     ]
     remarks = [(sentence(problem.detail), card_text.SEVERITY_STYLES[problem.severity]) for problem in device.problems]

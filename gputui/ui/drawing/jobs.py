@@ -73,6 +73,7 @@ def _cells(state: DashboardState, job: Job) -> dict[str, Span]:
     listing, (label, style) = state.work.job_list, job_table.job_state(job)
     position, seconds = listing.positions.get(job.id), job_table.total_run_s(job)
     cards = "" if job.is_queued else job_table.attempt_cards(job, job.latest, _indices(state), listing.machine)
+    duration = units.duration if listing.query.is_full else units.coarse_duration  # the first screen is drawn seldom
     style = {"running": "good bold", "waiting": "accent", "done": "muted", "stopped": "muted"}.get(label, style)
     return {
         ">JOB": (str(job.id), "bold"),
@@ -82,7 +83,7 @@ def _cells(state: DashboardState, job: Job) -> dict[str, Span]:
         ),
         "STATE": (f"{label} #{position.place}" if position and position.place else label, style),
         "GPU": (clipped(printable(cards), MAX_CARDS_WIDTH), "muted"),
-        ">TIME": ("" if seconds is None else units.duration(seconds), "muted"),
+        ">TIME": ("" if seconds is None else duration(seconds), "muted"),
         ">TRIES": (str(len(job.attempts) or ""), "warning" if job.attempts[1:] else "muted"),
     }
 

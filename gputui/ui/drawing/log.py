@@ -31,12 +31,17 @@ def lines_of(state: DashboardState) -> Sequence[LogLine]:
     return state.work.log.lines if state.current_job and state.work.log.job == state.current_job.id else ()
 
 
-def start_of_page(lines: Sequence[LogLine], end: int, width: int, height: int) -> int:
-    """Return the index of the first line of the page that ends just before the line at index `end`."""
+def start_of_lines(lines: Sequence[LogLine], end: int, width: int, height: int) -> int:
+    """Return the lowest index from which the lines before the index `end` fit in `height` rows."""
     start = end
     while start and (height := height - len(_rows(lines[start - 1].text, width))) >= 0:
         start -= 1
-    return min(start, max(0, end - 1))
+    return start
+
+
+def start_of_page(lines: Sequence[LogLine], end: int, width: int, height: int) -> int:
+    """Return the index of the first line of the page that ends just before the line at index `end`."""
+    return min(start_of_lines(lines, end, width, height), max(0, end - 1))
 
 
 def visible(state: DashboardState, width: int, height: int) -> range:

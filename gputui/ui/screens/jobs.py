@@ -8,7 +8,7 @@ from textual.binding import BindingType
 from textual.widget import Widget
 
 from gputui.base.text import printable
-from gputui.controls.jobs import JobQuery
+from gputui.controls.jobs import JobQuery, kind_shown
 from gputui.jobs.state import Job
 from gputui.ui import keys
 from gputui.ui.actions import jobs as actions
@@ -21,6 +21,7 @@ from gputui.ui.drawing.drawn import Drawn
 from gputui.ui.drawing.sizes import BORDER_COLUMNS, BORDER_ROWS
 from gputui.ui.screens.page import Page
 from gputui.ui.state import DashboardState, LogView
+from gputui.ui.widgets.bars import KeyBar
 from gputui.ui.widgets.log import LogPanel
 from gputui.ui.widgets.sheet import Sheet
 from gputui.ui.widgets.tables import Table
@@ -95,6 +96,9 @@ class Jobs(JobPage):
         rows = len(state.work.jobs) + 1 + len(jobs.other_users(state)) + 2 * bool(state.work.job_list.errors)
         return {self._table: max(2, min(round(height * TABLE_SHARE) - BORDER_ROWS, rows)) + BORDER_ROWS}
 
+    def on_descendant_focus(self) -> None:
+        self.query_one(KeyBar).show("jobs" if self.focused is self._table else "job")
+
     def watch_state(self, state: DashboardState) -> None:
         """Keep the cursor on one job, so that a key never acts on another that has taken over its row."""
         if state.current_job and state.current_job.id != state.view.job and state.work.job_list.query.is_full:
@@ -129,7 +133,7 @@ class Jobs(JobPage):
 
     def action_select_same_state(self) -> None:
         current = self.app.state.current_job
-        self._toggle({job.id for job in self.app.work.jobs if current and job.kind == current.kind})
+        self._toggle({job.id for job in self.app.work.jobs if current and kind_shown(job) == kind_shown(current)})
 
     def _toggle(self, ids: set[int]) -> None:
         selected = self.app.view.selected_jobs

@@ -21,6 +21,7 @@ from gputui.ui.widgets.bars import KeyBar, TitleBar
 # Actions for a replay or for several hosts are otherwise unbound, so that their keys can have another meaning. Other
 # unavailable actions stay bound, and tell the user why they cannot run.
 REQUIRED_MODES = {key.action.partition("(")[0]: key.mode for key in keys.KEYS if key.mode in ("replay", "hosts")}
+REQUIRED_PAGES = {key.action.partition("(")[0]: key.pages for key in keys.KEYS if key.pages}
 
 
 class Page(CardActions, ViewActions, inherit_bindings=False):
@@ -86,6 +87,8 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
             self._background_read = self.app.background.spawn(read())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action in REQUIRED_PAGES and self.NAME not in REQUIRED_PAGES[action]:
+            return False
         return action not in REQUIRED_MODES or REQUIRED_MODES[action] in self.app.state.modes
 
     def action_page(self, name: str) -> None:

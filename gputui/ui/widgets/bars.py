@@ -19,5 +19,12 @@ class KeyBar(Panel):
     Textual's Footer creates a widget for each key on each screen, which makes opening a page too slow.
     """
 
+    _page: str | None = None
+
+    def show(self, page: str) -> None:
+        """Show the keys of the named page, in place of those of the page that has this bar."""
+        self._page = page
+        self.redraw()
+
     def draw(self, state: DashboardState, width: int, height: int) -> Drawn:
-        return bars.key_bar(state.modes, self.screen.name or "", width)
+        return bars.key_bar(state.modes, self._page or self.screen.name or "", width)

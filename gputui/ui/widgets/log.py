@@ -105,3 +105,11 @@ class LogPanel(Panel, can_focus=True):
             raise GputuiError(f"{text!r} {where}.")
         if is_wanted() and app.state.current_job and app.state.current_job.id == job.id:
             await self._show(LogView(found, text, found))
+            self._show_lines_before_match()
+
+    def _show_lines_before_match(self) -> None:
+        """Scroll up by as many whole lines as fit in a third of the panel."""
+        view, lines, (width, height) = self.app.view, log.lines_of(self.app.state), self._page_size()
+        if at := next((at for at, line in enumerate(lines) if line.offset == view.log.match), 0):
+            top = lines[log.start_of_lines(lines, at, width, height // 3)].offset
+            self.app.view = view._replace(log=view.log._replace(top=top))
