@@ -60,11 +60,10 @@ def job_state(job: Job) -> Span:
 
 def shorten_remark(text: str, width: int) -> str:
     """Return a remark within `width`. Of "PID 4121 is at train.py:68", the place matters more than the PID."""
-    return (
-        text
-        if width_of(text) <= width
-        else clipped_at_word(re.sub(r"^PID \d+ is (?=at )|(?<=: )PID \d+ is (?=at )", "", text), width)
-    )
+    if width_of(text) <= width:
+        return text
+    short = clipped_at_word(re.sub(r"^PID \d+ is (?=at )|(?<=: )PID \d+ is (?=at )", "", text), width)
+    return re.sub(r"(?<=\d), in…$", "…", short)
 
 
 def quiet_s(job: Job) -> float:

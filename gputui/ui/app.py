@@ -108,7 +108,7 @@ class Dashboard(BaseApp, inherit_bindings=False):
         if not (isinstance(event, events.Paste) and "\n" in event.text):
             await super().on_event(event)
         elif self.screen.is_modal:  # joined, several commands would become one wrong command
-            self.report_error("Paste one line at a time. To queue several commands, save them in a batch file.")
+            self.report_error("This field takes one line. To queue several commands, save them in a batch file.")
 
     def _current_state(self) -> DashboardState:
         if self.playback_fleet:

@@ -251,6 +251,6 @@ async def test_keys_do_not_change_a_view_that_is_not_shown(user):
 async def test_a_paste_is_one_command_or_is_refused(user):
     await user.press("J", "x")
     user.app.post_message(Paste("python a.py\rpython b.py\r"))
-    await user.sees("Paste one line at a time")
+    await user.sees("This field takes one line")
     user.app.post_message(Paste("python a.py \\\r--lr 1 &&\r  echo done\r"))
     await user.sees("Command +python a.py --lr 1 &&  echo done ")

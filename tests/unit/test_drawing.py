@@ -13,7 +13,7 @@ from gputui.feeds.demo.rig import Rig
 from gputui.feeds.feed import Feed, Update
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
-from gputui.render import meters, theme
+from gputui.render import job_table, meters, theme
 from gputui.render.lines import clipped_at_word, fitted, line_width, wrapped
 from gputui.render.painter import Painter
 from gputui.render.palette import Palette
@@ -263,3 +263,8 @@ def test_a_meters_colour_follows_its_level(name, colours):
     bar = meters.bar(1, 20, "load")
     low, high = (palette.cell_style(style).foreground for _, style in (bar[0], bar[-1]))
     assert low != high and palette.roles["background"] not in (low, high)
+
+
+def test_a_shortened_stall_keeps_its_line_and_no_dangling_word():
+    remark = "PID 4121 is at train.py:68, in torch.distributed.all_reduce"
+    assert job_table.shorten_remark(remark, 30) == "at train.py:68…"
