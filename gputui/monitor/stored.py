@@ -1,5 +1,7 @@
 """Adds the saved state to each device (hidden, labelled, faulty, held), and computes its health and availability."""
 
+from __future__ import annotations  # or `judge` would evaluate those of its inner functions for every snapshot
+
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar

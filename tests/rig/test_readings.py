@@ -261,3 +261,18 @@ def test_a_reading_that_stops_becomes_unknown():
         until(
             stream, lambda rows: [(row["state"], row["temperature_c"]) for row in rows.values()] == [("ok", None)] * 2
         )
+
+
+@rig_of({"model": "rtx4090", "nvml": {"utilization": 0}})
+def test_a_link_that_rested_is_read_again_as_soon_as_the_card_is_busy():
+    with running("watch", "--interval", "0.1", "--no-opencl") as stream:
+        for _ in range(4):  # the link is also read with every fifth reading, which could hide a fault
+            set_nvml(NVIDIA, "utilization", 0)
+            set_nvml(NVIDIA, "link_generation", 1)
+            until(
+                stream, lambda rows: (rows[NVIDIA]["utilization_percent"], rows[NVIDIA]["link"]["generation"]) == (0, 1)
+            )
+            set_nvml(NVIDIA, "link_generation", 4)
+            set_nvml(NVIDIA, "utilization", 100)
+            rows = until(stream, lambda rows: rows[NVIDIA]["utilization_percent"] == 100)
+            assert rows[NVIDIA]["link"]["generation"] == 4

@@ -188,8 +188,8 @@ class Poller:
             self._slow_due_at = time.monotonic() + SLOW_PERIOD_S
         now, was_busy = self._reader.read(), self._is_busy
         self._is_busy = (now.utilization_percent or 0) >= BUSY_PERCENT
-        if self._is_busy and not (was_busy or slow):  # reread the link, whose idle speed would look slow under load
-            self._slow = self._read_slow()
+        if self._is_busy and not was_busy:  # reread the link, whose idle speed would look slow under load
+            self._slow = self._with_links(self._slow)
         return without_placeholders(merge_readings(self._slow, now))
 
     def _open(self) -> None:
@@ -208,19 +208,21 @@ class Poller:
         self._sleep_delay_s = pci_state.sleep_delay_s(self.card.path)
         own = self._reader.read_slow()
         own = replace(own, partitions=own.partitions or self._reader.virtual_functions())
-        from_bus = replace(
-            pci.links(self.card), display=pci.drives_display(self.card), errors=pci.error_counters(self.card)
-        )
+        from_bus = Readings(display=pci.drives_display(self.card), errors=pci.error_counters(self.card))
+        return self._with_links(merge_readings(from_bus, self._reader.access(), own))
+
+    def _with_links(self, known: Readings) -> Readings:
+        """Return `known` with fresh readings of the card's PCIe link and of the bridges above it."""
+        from_bus = pci.links(self.card)
         # Prefer the driver's link, which is right even under a hypervisor. But the driver sees only the link that ends
         # at the GPU, which is the wrong one if the card has its own PCIe switch.
-        known = merge_readings(
-            from_bus, self._reader.access(), replace(own, link=Link()) if self.card.own_ports else own
-        )
-        slot_width, link = from_bus.link.max_width, known.link
-        # NVML may report the card's maximum width, ignoring the slot.
-        if slot_width and (link.width or 0) <= slot_width < (link.max_width or 0):
-            known = replace(known, link=replace(link, max_width=slot_width))
-        return replace(known, link=Link()) if self._reader.shares_memory else known  # an integrated GPU has no link
+        from_driver = Link() if self.card.own_ports else self._reader.read_link()
+        link, slot_width = merge_readings(from_bus, Readings(link=from_driver)).link, from_bus.link.max_width
+        if self._reader.shares_memory:  # an integrated GPU has no link
+            link = Link()
+        elif slot_width and (link.width or 0) <= slot_width < (link.max_width or 0):
+            link = replace(link, max_width=slot_width)  # NVML may report the card's maximum width, ignoring the slot
+        return replace(known, link=link, bridge_links=from_bus.bridge_links)
 
 
 def _log(what: str, error: Exception) -> None:

@@ -4,7 +4,7 @@ from gputui.base.records import replace
 from gputui.model.activity import Activity, Depth
 from gputui.model.hardware import Make
 from gputui.model.problem import Code
-from gputui.model.readings import Partition, Readings, Sample, faulty_readings, merge_readings
+from gputui.model.readings import Link, Partition, Readings, Sample, faulty_readings, merge_readings
 from gputui.sources import access, fdinfo, pci, sysfs
 from gputui.sources.hwmon import Hwmon
 from gputui.sources.pci import Card
@@ -67,6 +67,10 @@ class Reader:
             driver_version=sysfs.read_text(f"{sysfs.ROOT}/module/{self.card.driver}/version"),
         )
         return merge_readings(self.hwmon.limits(), own)
+
+    def read_link(self) -> Link:
+        """Return the PCIe link as the driver sees it, if the driver has its own readings besides those of the bus."""
+        return Link()
 
     def read(self) -> Readings:
         return replace(self.hwmon.readings(), processes=self.clients.processes(shared=self.shares_memory))

@@ -214,12 +214,14 @@ class Reader(base.Reader):
                 ecc_uncorrected=self._ecc_errors(nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED),
                 pcie_replays=self._ask("PcieReplayCounter"),
             ),
-            link=Link(
-                generation=self._ask("CurrPcieLinkGeneration") or None,
-                width=self._ask("CurrPcieLinkWidth") or None,
-                max_generation=self._ask("MaxPcieLinkGeneration") or None,
-                max_width=self._ask("MaxPcieLinkWidth") or None,
-            ),
+        )
+
+    def read_link(self) -> Link:
+        return Link(
+            generation=self._ask("CurrPcieLinkGeneration") or None,
+            width=self._ask("CurrPcieLinkWidth") or None,
+            max_generation=self._ask("MaxPcieLinkGeneration") or None,
+            max_width=self._ask("MaxPcieLinkWidth") or None,
         )
 
     def read(self) -> Readings:
