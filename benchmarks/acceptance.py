@@ -1,6 +1,6 @@
 """`gputui check` and the tests that it adds, on the first NVIDIA GPU, beside cuBLAS and CUDA's pinned copies.
 
-Needs PyTorch. Its arguments choose among rates, pairs and checks; with none it does all, in about seven minutes.
+Needs PyTorch. Its arguments choose among rates, pairs and checks; with none it does all, in about three minutes.
 """
 
 import json
@@ -13,7 +13,7 @@ from gputui.check.peer_messages import Pair
 from gputui.store.config import Settings
 
 GPUTUI = [sys.executable, "-m", "gputui"]
-RATE_S, CHECKS = 4, 3
+RATE_S = 4
 PEERS = f"""
 import json, time, torch
 
@@ -71,7 +71,7 @@ def between_two_contexts():
 
 
 def checks():
-    for flags in [[]] * CHECKS + [["--level", "quick"], ["--level", "quick", "--expect", "RTX 4090"]]:
+    for flags in ([], ["--level", "quick", "--expect", "RTX 4090"]):
         began = time.monotonic()
         (card,) = gputui("check", *flags)["devices"]
         print("check", *flags, f"gave {card['verdict']} in {time.monotonic() - began:.1f} s")

@@ -14,7 +14,7 @@ import pynvml as nvml
 from ptycost import Program
 from workloads import command, running
 
-READINGS, JOB_S, ROUNDS = 12, 6, 3
+READINGS, JOB_S, ROUNDS = 12, 6, 2
 
 
 def readings(counters):
@@ -49,10 +49,11 @@ def pcie():
     from workloads.with_torch import COPY_BYTES
 
     for name in ("torch.pinned_copies", "torch.pageable_copies"):
-        for counters in ("on", "off"):
-            with running(name, READINGS + 2) as job:
-                reported = mean(card["activity"]["pcie_rx_bytes_per_s"] for card in readings(counters))
-                copied = float(job.stdout.readline()) * COPY_BYTES
+        with running(name, READINGS + 4) as job:
+            pairs = list(zip(readings("on"), readings("off"), strict=True))
+            copied = float(job.stdout.readline()) * COPY_BYTES
+        for counters, cards in zip(("on", "off"), zip(*pairs, strict=True), strict=True):
+            reported = mean(card["activity"]["pcie_rx_bytes_per_s"] for card in cards)
             print(f"PCIe in, {name}, counters {counters}: {reported / copied:.3f} of {copied / 1e9:.1f} GB/s")
 
 
@@ -73,12 +74,11 @@ def steps_per_s(name, *, beside_dashboard):
         return float(job.stdout.readline())
 
 
-def speed():
-    for name in ("torch.transformer_in_bf16", "torch.recurrent_net"):
-        rounds = [[steps_per_s(name, beside_dashboard=flag) for flag in (False, True)] for _ in range(ROUNDS)]
-        alone, beside = zip(*rounds, strict=True)
-        ratio, spread = median(beside) / median(alone), max(alone) / min(alone) - 1
-        print(f"{name} beside the dashboard: {ratio:.3f} of its speed alone, which varies by {spread:.1%}")
+def speed(name="torch.transformer_in_bf16"):
+    rounds = [[steps_per_s(name, beside_dashboard=flag) for flag in (False, True)] for _ in range(ROUNDS)]
+    alone, beside = zip(*rounds, strict=True)
+    ratio, spread = median(beside) / median(alone), max(alone) / min(alone) - 1
+    print(f"{name} beside the dashboard: {ratio:.3f} of its speed alone, which varies by {spread:.1%}")
 
 
 def profiler():

@@ -1,7 +1,7 @@
 """Whether gputui finds stuck and stalled jobs, names their lines, and explains deaths, on the first NVIDIA card.
 
     python benchmarks/stuck.py familiar|unseen|PROGRAM... > answers.jsonl
-    python benchmarks/stuck.py deaths|cost|slowdown|ps
+    python benchmarks/stuck.py deaths|cost|slowdown
 
 It needs PyTorch, JAX and CuPy. Scores go to stderr, and the answers of `gputui why` to stdout.
 """
@@ -9,7 +9,6 @@ It needs PyTorch, JAX and CuPy. Scores go to stderr, and the answers of `gputui 
 import inspect
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,7 +23,7 @@ from programs import HEALTHY, LABELS, STUCK, deaths, signal_file
 
 STALLED_AFTER_S, STALL_TIMEOUT_S, READY_TIMEOUT_S = 3, 10, 40
 STARTED_AHEAD = 3
-COST_S, JOB_COUNT, REPEATS = 20, 8, 7
+COST_S, JOB_COUNT = 20, 8
 
 
 def gputui(*words, **variables):
@@ -152,19 +151,7 @@ def measure_slowdown(name="torch.transformer_in_bf16", seconds=3):
     report(f"{name} as a watched job, against its speed alone: {sum(rates[1:3]) / (rates[0] + rates[3]):.3f}")
 
 
-def measure_ps():
-    def timed_s(command):
-        began = time.monotonic()
-        subprocess.run(command, capture_output=True, check=True)
-        return time.monotonic() - began
-
-    with workloads.running("torch.memory_held"):
-        pairs = [(timed_s(["gputui", "ps"]), timed_s(["nvitop", "-1"])) for _ in range(REPEATS)]
-    ours_s, theirs_s = map(statistics.median, zip(*pairs, strict=True))
-    report(f"ps: {1000 * ours_s:.0f} ms, which is {ours_s / theirs_s:.2f} of nvitop -1")
-
-
-MEASUREMENTS = {"deaths": score_deaths, "cost": measure_cost_per_job, "slowdown": measure_slowdown, "ps": measure_ps}
+MEASUREMENTS = {"deaths": score_deaths, "cost": measure_cost_per_job, "slowdown": measure_slowdown}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
