@@ -145,7 +145,8 @@ def _compare_traits(traits: Sequence[Trait], rows: Sequence[Model]) -> Iterator[
             continue
         severity: Severity = "reject" if trait.is_reliable and model.has_firm_figures else "warn"
         yield (figure := Figure(trait.name, trait.expected(model), trait.measured, trait.unit, severity))
-        caveat = " The expected value is only an estimate." if model.is_estimate else ""
+        caveat = " That is the closest of the models that it could be." if titles(rows) != titles([model]) else ""
+        caveat += " The expected value is only an estimate." if model.is_estimate else ""
         yield figure.as_finding(CODE, _describe_difference(trait, model) + caveat)
 
 

@@ -71,7 +71,7 @@ def _identities(cards: Sequence[CardResult]) -> str:
         {
             "Verdict": Cell(card.verdict, card.verdict),
             "Address": card.id,
-            "Compared with": card.model or "its own reported specifications, since its model is unknown",
+            "Compared with": card.model or "its own reported specifications, since no known model fits it",
             "PCI id": card.pci_id,
             "Board": " ".join(filter(None, [card.board_maker, card.subsystem_id])),
             "VBIOS": card.vbios,

@@ -46,7 +46,7 @@ def traits_of(evidence: CardEvidence) -> list[Trait]:
         found.append(Trait("cores", " cores", "", card.make.cores, "cores"))
     elif record and record.compute_units and record.platform != "rusticl":
         # On RDNA, AMD's OpenCL counts pairs of units.
-        found.append(Trait("units", " units", "", record.compute_units, "units", may_be_halved=is_amd))
+        found.append(Trait("units", " compute units", "", record.compute_units, "units", may_be_halved=is_amd))
     if card.memory_total_bytes and not card.opencl:  # OpenCL can report much less than the card has.
         found.append(Trait("memory", " of memory", "B", card.memory_total_bytes, "memory_gib", GIB, MEMORY_SHARES))
     if (bits := card.make.bus_bits) and not card.is_split:

@@ -31,14 +31,20 @@ class EventList:
     left_out: tuple[str, ...] = ()  # why the list is known to be partial
 
 
+def _readable(at_s: float) -> str:
+    return clock.readable(clock.timestamp(at_s))
+
+
 def _period_s(arguments: Namespace, *, is_closed: bool = False) -> tuple[float | None, float | None]:
     """Return the times of --since and --until. With `is_closed`, the second is the period's last millisecond."""
     since, until = (None if text is None else times.parse_past(text) for text in (arguments.since, arguments.until))
     since_s = None if since is None else since.start_s
     until_s = None if until is None else until.last_s if is_closed else until.end_s
     if since_s is not None and until_s is not None and since_s >= until_s:
-        start, end = (clock.readable(clock.timestamp(at_s)) for at_s in (since_s, until_s))
-        raise GputuiError(f"--since ({start}) is not before --until ({end})")
+        raise GputuiError(
+            f"--since ({_readable(since_s)}) is not before --until ({_readable(until_s)}). A time without a day means "
+            "the most recent one, so you may need to add the day, as in 'today 17:00'"
+        )
     return since_s, until_s
 
 
@@ -73,13 +79,15 @@ def snapshot_at(when: str) -> Snapshot:
     return playback.start_frame.snapshot
 
 
-def _print_events(found: list[Event], settings: Settings) -> None:
+def _print_events(found: list[Event], settings: Settings, since_s: float | None, until_s: float | None) -> None:
     if found:
         has_hosts = any(event.host != SYSTEM.host_name() for event in found)
         lines = (history.event_lines(event, output.terminal_width(), has_hosts=has_hosts) for event in found)
         output.print_lines((line for own in lines for line in own), settings)
     else:
-        output.print_message("no event was recorded in that period")
+        limits = {"since": since_s, "until": until_s}  # they show which day a bare time was taken to mean
+        period = "".join(f" {word} {_readable(at_s)}" for word, at_s in limits.items() if at_s is not None)
+        output.print_message(f"no event was recorded{period}")
 
 
 def events(arguments: Namespace) -> int:
@@ -93,7 +101,7 @@ def events(arguments: Namespace) -> int:
     if arguments.json:
         output.print_json(EventList(host=SYSTEM.host_name(), events=found, left_out=left_out))
     elif found or not left_out:
-        _print_events(found, settings)
+        _print_events(found, settings, since_s, until_s)
     return _report_left_out(left_out)
 
 
@@ -130,7 +138,7 @@ def events_of_hosts(arguments: Namespace) -> int:
     answers = hosts.gather(arguments, settings, question, hosts.print_document if arguments.json else None)
     if answers.documents and not arguments.json:
         found = [replace(event, host=host) for host, document in answers.documents.items() for event in document.events]
-        _print_events(sorted(found, key=lambda event: clock.epoch_s(event.time)), settings)
+        _print_events(sorted(found, key=lambda event: clock.epoch_s(event.time)), settings, *_period_s(arguments))
     return answers.status(_report_hosts(answers.documents))
 
 

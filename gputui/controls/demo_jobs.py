@@ -66,6 +66,12 @@ def _step_line(step: int) -> str:
     return f"simulated step {step:>5}  loss {0.4 + 2 * exp(-step / 3000) + 0.02 * cards.wave(step, 7.3):.4f}"
 
 
+def _waits_for(job: Job) -> str:
+    if job.submission.request.min_free_bytes:
+        return f"1 free card among {','.join(map(str, QUEUE_CARDS))}"
+    return "1 free card"
+
+
 class DemoJobs(JobControls):
     def __init__(self, feed: DemoFeed) -> None:
         self._feed, self._rig, self._lock = feed, feed.rig, threading.RLock()
@@ -136,7 +142,7 @@ class DemoJobs(JobControls):
             self._advance()
             jobs = in_display_order(self._jobs.values())
         positions = {
-            job.id: QueuePosition(place, PAUSED if job.paused else "a free card", job.paused)
+            job.id: QueuePosition(place, PAUSED if job.paused else _waits_for(job), job.paused)
             for place, job in enumerate((job for job in jobs if job.is_queued), 1)
         }
         counts = count_by_kind(Counter(job.kind for job in jobs), jobs)

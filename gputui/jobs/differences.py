@@ -12,6 +12,7 @@ from gputui.model.codec import Verbatim
 # A word, or a flag together with its value. A quoted string is not kept whole, since it often holds the difference.
 PART = re.compile(r"(?:--?[A-Za-z][^\s=]*\s+(?!--?[A-Za-z]))?\S+")
 MIN_OMISSION_LENGTH = 12  # characters
+MAX_WHOLE_LENGTH = 28  # commands up to this length fit in any table, and are clearer whole
 MAJORITY_SHARE = 0.6
 
 
@@ -38,6 +39,8 @@ def with_differences(commands: Sequence[Command]) -> list[Command]:
     commands share, provided that different commands still look different.
     """
     texts = [text_of(command) for command in commands]
+    if all(len(text) <= MAX_WHOLE_LENGTH for text in texts):
+        return list(commands)
     parts = {text: PART.findall(text) for text in texts}
     counts = Counter(part for own in parts.values() for part in set(own))
     for min_count in (len(parts), max(2, MAJORITY_SHARE * len(parts))):

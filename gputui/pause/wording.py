@@ -27,7 +27,7 @@ def describe(title: str, pause: Pause, indices: Mapping[str, int]) -> list[str]:
     if pause.obstacle:
         text += f", but {cards} {'stay' if has_several else 'stays'} held: {pause.obstacle}"
     elif pause.holding.cards:
-        text += f". {cards} {'are' if has_several else 'is'} back in the queue"
+        text += f". {cards} can now go to another job"
     living = pause.living_pids()
     if running := [f"PID {pid}" for pid in living if not SYSTEM.is_paused(pid)]:
         spared = f"{join_truncated(running)} cannot be stopped safely in its terminal"

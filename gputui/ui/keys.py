@@ -60,7 +60,7 @@ GROUPS = {
         Key(("M",), "mask_menu", "Mask with a reason, hard-mask, or plan a quarantine", mode="act"),
         Key(("s",), "stress", "Start or stop a stress test", "stress", "act"),
         Key(("A",), "check", "Check: a two-minute acceptance test", "check", "act"),
-        Key((), "check_with_options", "Check with a level, an expected model or a report", mode="act"),
+        Key((), "check_with_options", "Check the card, choosing a level, an expected model or a report", mode="act"),
         Key((), "reserve", "Reserve the card", mode="act"),
         Key((), "release", "Release the card's reservation", mode="act"),
         Key((), "clear_faults", "Clear the card's recorded faults", mode="act"),

@@ -219,6 +219,7 @@ def test_jobs_and_reservations_are_listed_for_each_host(tmp_path):
         assert "--host only lists" in gputui(*command, *flag, status=2).stderr
     with Terminal(GPUTUI, "--no-opencl", *flag) as terminal:
         terminal.wait_for(r"a +2 GPUs.*Queue 1 running · 29 waiting · 1 failed")
+        terminal.wait_for(r"Queue on \S+: 1 running")
     gputui("jobs", "stop", "all")
 
 

@@ -247,7 +247,7 @@ def test_an_urgent_job_runs_and_the_paused_job_is_next(here):
     urgent = Program("urgent", 100)
     gputui("run", "--batch", write("later.txt", log_order("later")))
     gputui("run", "--detach", "--first", "--", "sh", "-c", f"{until_exists('allocate')[2]}; {' '.join(urgent.command)}")
-    assert "GPU 0 is back in the queue" in gputui("jobs", "pause", 1).stderr
+    assert "GPU 0 can now go to another job" in gputui("jobs", "pause", 1).stderr
     eventually(lambda: job(3)["state"] == "running")
     assert [(one["id"], one["state"], one["paused"]) for one in jobs("paused")] == [(1, "running", True)]
     assert job(1)["paused_since"] and job(1)["host_memory_bytes"] > MIB and "1 paused" in gputui("jobs").stdout
@@ -362,7 +362,7 @@ def test_a_foreground_run_gives_up_its_card_and_stops_its_clock(here):
     train = Program("train", 80)
     with running("run", "--count", 1, "--time-limit", "5s", "--", *train.command, **ALONE) as run:
         train.wait_for_work()
-        assert "back in the queue" in gputui("pause", train.pid).stderr
+        assert "can now go to another job" in gputui("pause", train.pid).stderr
         gputui("run", "--count", 1, "--", "sleep", 5)
         gputui("resume", run.pid)
         train.wait_for_work()
@@ -595,7 +595,7 @@ def test_an_interruption_at_any_step_leaves_the_job_running_or_paused(here, acti
         if listed()[train.pid]["paused"]:
             assert job(1)["paused"], step
             if step % 2:
-                assert "back in the queue" in gputui("pause", train.pid).stderr and train.is_in_ram, step
+                assert "can now go to another job" in gputui("pause", train.pid).stderr and train.is_in_ram, step
             gputui("resume", train.pid)
         train.wait_for_work()
         assert not any(stopped(tree_of(train.pid))) and not job(1)["paused"] and availability() == "held", step

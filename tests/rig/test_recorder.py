@@ -73,6 +73,7 @@ def test_recording_is_off_by_default_and_stores_readings_users_and_events(tmp_pa
     assert files.own_file().stat().st_mode & 0o077 == 0
     assert "it begins at" in gputui("list", "--at", "3d", status=2).stderr
     assert gputui("usage", "--until", "1h").stdout == "Nothing was recorded in that period.\n"
+    assert "no event was recorded until 2020-01-02 03:00" in gputui("events", "--until", "2020-01-02 3am").stderr
     assert "is not before" in gputui("usage", "--since", "1h", "--until", "2h", status=2).stderr
 
 

@@ -96,6 +96,13 @@ async def test_the_log_follows_scrolls_and_is_searched_however_large_it_is(user)
     await user.sees("│ first words")
     await user.press("end")
     await user.sees("(?s)│ the latest.*following")
+    with path.open("a") as log:
+        log.write(f"the start {'of a long line ' * 22}the finish\n")
+    await user.sees("the finish")
+    await user.press("/", *"finish", "enter")
+    await user.sees("(?s)search: finish.*│ the start")
+    await user.press("escape")
+    await user.sees("Log of job 1 ─")
 
 
 @ONE
@@ -117,7 +124,7 @@ async def test_a_log_of_progress_bars_scrolls_line_by_line(user):
 async def test_another_users_place_is_shown_without_the_command(user):
     gputui("run", "--detach", "--wait", "--", "sleep", 600)
     User(BIN)("run", "--detach", "--wait", "--", "echo", "secret")
-    await user.sees("1 of others waiting")
+    await user.sees("other users: 1 waiting")
     await user.press("J")
     await user.sees(r"bin: 1 waiting \(job 1\), next at #1")
     assert "secret" not in user.text
@@ -153,7 +160,7 @@ async def test_a_running_job_is_paused_after_a_question(user):
     await user.press("w")
     await user.sees(r"(?s)Where it is now.*cuda_program.py:\d+")
     await user.press("P", "y")
-    await user.sees("back in the queue")
+    await user.sees("can now go to another job")
     assert train.is_in_ram
     await user.press("P")
     await user.sees("is resumed")

@@ -129,6 +129,11 @@ def test_a_forged_or_cut_down_card_is_rejected(facts, reason):
     assert reasons(judged(*facts)) == [("identity", *reason)]
 
 
+def test_a_card_that_fits_none_of_several_models_is_compared_with_the_closest():
+    (finding,) = judged("AMD GPU", "1002:744c", memory_mib=1024).findings
+    assert finding.summary.endswith("has 16.0 GiB. That is the closest of the models that it could be.")
+
+
 def test_opencl_compute_units_are_checked_in_place_of_cores():
     xtx = ("AMD Radeon RX 7900 XTX", "1002:744c")
     assert [reasons(judged(*xtx, units=units)) for units in (96, 48, 42)] == [[], [], [("identity", 96, 42)]]

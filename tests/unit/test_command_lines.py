@@ -156,6 +156,7 @@ TRAIN = "python train.py --config configs/large.yaml"
         ([f"{TRAIN} 1", f"{TRAIN} 2", "./evaluate"], ["… 1", "… 2", None]),
         ([TRAIN, f"{TRAIN} --amp"], [None, "… --amp"]),
         ([TRAIN, TRAIN], [None, None]),
+        (["python3 train.py 1", "python3 train.py 2"], [None, None]),
         (["sleep 40", "sleep 41"], [None, None]),
     ],
 )

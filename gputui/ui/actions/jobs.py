@@ -72,6 +72,8 @@ async def toggle_pause(app: BaseApp) -> None:
 async def stop(app: BaseApp) -> None:
     act, jobs = app.controls().jobs.stop, _targets(app, lambda job: job.is_active, "That job is not running.")
     question = f"Stop {_describe(jobs)} and every process that {'they' if jobs[1:] else 'it'} started?"
+    if all(job.is_queued for job in jobs):
+        question = f"Take {_describe(jobs)} out of the queue?"
     _confirm(app, "stop", question, jobs, act, "stopped")
 
 

@@ -65,7 +65,7 @@ def queue_line(queue: QueueSummary) -> Line:
         for kind in ("running", "waiting", "stalled", "paused", "failed")
         if queue.counts.get(kind)
     ]
-    parts.append(optional(queue.others_waiting, f"{queue.others_waiting:,} of others waiting", "muted"))
+    parts.append(optional(queue.others_waiting, f"other users: {queue.others_waiting:,} waiting", "muted"))
     parts.append(optional(queue.trouble, queue.trouble, "warning"))
     return joined(parts)
 
@@ -74,7 +74,9 @@ def _queue(state: DashboardState, width: int) -> list[Call]:
     if (listing := state.work.job_list) is NO_JOBS or not (line := queue_line(listing.summary)):
         return []
     hint = [("J", "accent bold"), (" opens the jobs", "muted")]
-    return [(spread([("  Queue ", "muted"), *line], hint, width), "screen.page('jobs')")]
+    local, *others = state.fleet.snapshots
+    title = f"  Queue on {local.host}: " if local and others else "  Queue "  # it is below another host's cards
+    return [(spread([(title, "muted"), *line], hint, width), "screen.page('jobs')")]
 
 
 def lines(state: DashboardState, width: int) -> list[Call]:

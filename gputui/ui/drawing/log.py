@@ -80,10 +80,12 @@ def draw(state: DashboardState, width: int, height: int, above: Sequence[Line], 
     if not (job := state.current_job):
         return Drawn(title="Log")
     view, window, lines, body = state.view.log, state.work.log, lines_of(state), list(above)
+    # A match that is further into its line than this may be below the rows that are shown.
+    reach = width * max(2, min(MAX_ROWS_PER_LINE - 1, (height - len(above)) // 2))
     for line in (lines[at] for at in visible(state, width, height - len(above))):
         style, is_match = "muted" if line.text.startswith(REMARK_PREFIX) else "", line.offset == view.match
         at = line.text.lower().find(view.search.lower()) if is_match else 0
-        text = f"…{line.text[at - width // 2 :]}" if at > 2 * width else line.text
+        text = f"…{line.text[at - width // 2 :]}" if at > reach else line.text
         body += [_marked(row, view.search, style, is_match=is_match) for row in _rows(text, width)]
     if not lines and window.job == job.id and job.attempts:
         body.append([("It has printed nothing so far." if job.is_active else "It printed nothing.", "muted")])

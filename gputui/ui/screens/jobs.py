@@ -115,9 +115,10 @@ class Jobs(JobPage):
             self.app.push_screen("job")
 
     def action_back(self) -> None:
-        """Leave the log; or else clear the filter and selection; or else leave the page."""
+        """End the search and leave the log; or else clear the filter and selection; or else leave the page."""
         view = self.app.view
-        if not self._table.is_active:
+        if view.log.search or not self._table.is_active:
+            self.app.view = view._replace(log=LogView(view.log.top))
             self._table.focus()
         elif view.job_filter or view.selected_jobs:
             self.app.view = view._replace(job_filter="", selected_jobs=frozenset())
