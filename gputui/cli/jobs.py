@@ -105,6 +105,8 @@ def _retry(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
     jobs = [job for job in catalog.load(chosen.ids) if job.has_failed or job.is_queued or job.id in chosen.numbered]
     outcome = steering.retry(catalog, jobs, force=arguments.force)
     queued = set(outcome.ids)
+    for remark in outcome.remarks:
+        output.print_message(remark)
     at_once = [job.id for job in jobs if job.id in queued and not job.submission.request.wants_free_cards]
     if waiting := sorted(queued.difference(at_once)):
         output.print_message(f"{named(waiting)} in the queue")

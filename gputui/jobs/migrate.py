@@ -30,6 +30,11 @@ from gputui.why.summary import Summary
 
 # The old scheduler fails each waiting job with this message once an upgrade has removed the old supervisor's module.
 FAILED_BY_UPGRADE = "gputui: it cannot be started: its gputui-job process ended with status 1"
+# An old supervisor logs these two lines if it prepares a retry after an upgrade has replaced the modules that it needs.
+RETRY_FAILED_BY_UPGRADE = (
+    r"gputui: it ended with status (\d+); choosing cards for retry (\d+) of (\d+)\n"
+    r"gputui: the job's gputui-job process failed: (cannot import name|No module named) .*"
+)
 
 
 class OldJob(NamedTuple):
@@ -103,6 +108,15 @@ def _load(folder: Path, id: int) -> OldJob | None:
     return old
 
 
+def _with_lost_retry(folder: Path, old: OldJob) -> OldJob | None:
+    """Return the job with its real status and waiting for its retry, if the upgrade kept that retry from starting."""
+    lines = logs.last_lines(folder / f"{old.id}.log") if old.status == RUN_FAILED else []
+    if not (found := re.search(rf"{RETRY_FAILED_BY_UPGRADE}\Z", "\n".join(lines[-2:]))):
+        return None
+    status, retry, retries = map(int, found.groups()[:3])
+    return old._replace(state="waiting", status=status, retries_left=retries - retry, keeper=None, programs=())
+
+
 def _attempts(old: OldJob) -> tuple[Attempt, ...]:
     if not (count := old.attempts or bool(old.devices)):
         return ()
@@ -149,7 +163,8 @@ def follow(store: Store, job: Job) -> None:
     old = None
     with suppress(GputuiError):
         old = _load(store.log_folder, job.id)  # after the liveness check, so that a last-moment result is seen
-    new = replace(_convert(old, job.command, job.submission), revision=job.revision) if old else job
+    retried = old and not job.stop_requested and _with_lost_retry(store.log_folder, old)
+    new = replace(_convert(retried or old, job.command, job.submission), revision=job.revision) if old else job
     if new.has_old_supervisor:
         is_lost = job.supervisor is None or job.supervisor.is_from_this_boot
         new = replace(new, stop_requested=job.stop_requested)
@@ -160,6 +175,8 @@ def follow(store: Store, job: Job) -> None:
         store.write_or_defer(lambda t: t.apply(job.id, lambda now: new if now.revision == job.revision else now))
         if (saved := store.get(job.id)) and not (saved.has_old_supervisor or store.has_pending_changes()):
             remove_record(store, job.id)
+        if retried:
+            schedulers.resume(store)
 
 
 def _sweep_files() -> dict[range, Path]:
@@ -202,6 +219,8 @@ def _read_submission(
         if old:
             if sweep and _was_failed_by_upgrade(old):
                 interrupted, old = old.ended, old._replace(state="waiting", status=None, ended=None)
+            elif sweep and (retried := _with_lost_retry(_folder(), old)):
+                interrupted, old = old.ended, retried
             jobs.append(old)
             continue
         if sweep and at < len(sweep.commands):

@@ -123,4 +123,4 @@ def resume(store: Store) -> None:
 
 def _needs_watching(job: Job) -> bool:
     """Return whether a running job needs a scheduler, to retry the job or to enforce its limits."""
-    return not job.has_old_supervisor and bool(job.retries_left or job.submission.request.has_limit)
+    return bool(job.retries_left or (job.submission.request.has_limit and not job.has_old_supervisor))

@@ -16,6 +16,8 @@ from gputui.jobs.tables import Tables
 from gputui.store import machine, storage
 from gputui.system import SYSTEM
 
+NO_ENVIRONMENT = "gputui 1.0.0 did not store a job's environment variables, so its jobs run again with this shell's"
+
 
 class Outcome(NamedTuple):
     ids: list[int]  # the jobs that the action applied to
@@ -85,6 +87,7 @@ class _Retrier:
         )
         self._obstacles: dict[tuple[str, int], str | None] = {}
         self._adopted: dict[tuple[str, int], Submission] = {}
+        self.has_replaced_environment = False
 
     def _obstacle(self, submission: Submission) -> str | None:
         if (key := (submission.machine, submission.id)) not in self._obstacles:
@@ -120,7 +123,8 @@ class _Retrier:
                 is_kept = old.context_key == self.own_key or self._is_served(old.context_key)
                 self._adopted[key] = old if is_kept else tables.hand_over(old, self.own_key)
             else:
-                environment = submit.current_environment() if environment is None else environment
+                if environment is None:
+                    environment, self.has_replaced_environment = submit.current_environment(), True
                 new = context.with_keys(old._replace(context=self._context), environment)
                 self._adopted[key] = tables.add_submission(new, environment, unmet)
         return self._adopted[key]
@@ -179,7 +183,8 @@ def retry(catalog: Catalog, jobs: Sequence[Job], *, force: bool = False) -> Outc
                 schedulers.ensure(store, context_key)
             elif scheduler := schedulers.find(store, context_key):
                 scheduler.wake()
-    return Outcome([job.id for job in queued], list(refusals.values())[:1])
+    remarks = [NO_ENVIRONMENT] if retrier.has_replaced_environment else []
+    return Outcome([job.id for job in queued], list(refusals.values())[:1], remarks)
 
 
 def failed_dependents(catalog: Catalog, ids: Sequence[int]) -> list[int]:

@@ -69,6 +69,27 @@ def test_queued_jobs_survive_an_upgrade_that_replaces_the_installed_files(here, 
     eventually(lambda: lines("order") == ["second"])
 
 
+@pytest.mark.parametrize("is_migrated_first", [True, False])
+@ONE
+def test_a_retry_survives_an_upgrade_that_replaces_the_installed_files(here, is_migrated_first):
+    """The old supervisor cannot import what it needs for the retry, and records status 125."""
+    shutil.copytree(next(releases.programs("1.1.0").parent.glob("lib/*/site-packages/gputui")), "lib/gputui")
+    old("run", "--retries", 1, "--batch", batch(log_order("try", f"{WAIT}; exit 4")), PYTHONPATH=str(here / "lib"))
+    eventually(lambda: lines("order"))
+    shutil.rmtree("lib/gputui")
+    shutil.copytree(ROOT / "gputui", "lib/gputui")
+    if is_migrated_first:
+        jobs()
+    write("go", "")
+    if not is_migrated_first:
+        eventually(lambda: old_jobs()[0]["status"] == 125)
+        jobs()
+    eventually(lambda: lines("order") == ["try", "try"])
+    gputui("jobs", "wait", 1, status=None)
+    (shown,) = json.loads(gputui("jobs", "show", 1, "--json").stdout)["jobs"]
+    assert [attempt["status"] for attempt in shown["history"]] == [4, 4]
+
+
 @ONE
 def test_a_job_that_is_running_keeps_its_retry_and_others_can_wait_for_it(here):
     line = log_order("try", f"{WAIT}; test -e once || {{ touch once; exit 1; }}")
@@ -92,7 +113,7 @@ def test_running_waiting_and_killed_jobs_of_the_first_release_are_migrated(here)
     eventually(lambda: [one["state"] for one in jobs()] == ["vanished", "running", "waiting"])
     write("go", "")
     gputui("jobs", "wait", "2-3")
-    gputui("jobs", "retry", 3, WORD="new")
+    assert "with this shell's" in gputui("jobs", "retry", 3, WORD="new").stderr
     gputui("jobs", "wait", 3)
     assert [line for line in log(3).splitlines() if " " not in line] == ["old", "new"]
 

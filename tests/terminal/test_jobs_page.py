@@ -199,7 +199,7 @@ async def test_a_fault_is_cleared_and_the_recorder_is_stopped(user):
 @rig_of("rtx4090")
 @piloted()
 async def test_a_quick_check_with_an_expected_model_writes_a_report(user):
-    await choose(user, "Check with a level")
+    await choose(user, "Check the card, choosing")
     await user.press(*"quick", "tab", *"H100", "tab", *"report.html", "enter")
     await user.sees("verdict is reject, and the report is in report.html")
     assert "H100" in Path("report.html").read_text()
