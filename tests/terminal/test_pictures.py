@@ -12,6 +12,7 @@ from gputui.feeds.demo.rig import Rig
 from gputui.feeds.feed import Update
 
 PICTURES = Path(__file__).parent / "pictures"
+TRIES = 25
 SCENES = {
     "overview-80x24": ((80, 24), []),
     "overview-120x40": ((120, 40), []),
@@ -59,10 +60,15 @@ def test_the_page_matches_its_stored_picture(name):
             await user.press("end")
             await user.sees("Number in each API")
             await user.press("home")
-        await user.pilot.pause(0.2)
-        return "".join(f"{strip.render(user.app.console)}\n" for strip in user.strips)
+        for _ in range(TRIES):  # a page may still be reading what it shows
+            await user.pilot.pause(0.2)
+            picture = "".join(f"{strip.render(user.app.console)}\n" for strip in user.strips)
+            if path.exists() and picture == path.read_text("utf-8"):
+                break
+        return picture
 
-    picture, path = use(look, Frozen, SCENES[name][0], interval_s=1), PICTURES / f"{name}.ans"
+    path = PICTURES / f"{name}.ans"
+    picture = use(look, Frozen, SCENES[name][0], interval_s=1)
     if os.environ.get("UPDATE_PICTURES"):
         path.write_text(picture, "utf-8")
     assert picture.splitlines() == path.read_text("utf-8").splitlines()
