@@ -58,15 +58,16 @@ def test_every_job_is_migrated_without_loss_and_the_queue_continues(here):
 def test_queued_jobs_survive_an_upgrade_that_replaces_the_installed_files(here, status):
     """The old scheduler cannot start a job from the new files, and fails it. That job must run all the same."""
     shutil.copytree(next(releases.programs("1.1.0").parent.glob("lib/*/site-packages/gputui")), "lib/gputui")
-    old("run", "--batch", batch(f"sh -c '{WAIT}; exit {status}'", log_order("second")), PYTHONPATH=str(here / "lib"))
-    eventually(lambda: old_jobs()[0]["state"] == "running")
+    sweep = batch(log_order("first", f"{WAIT}; exit {status}"), log_order("second"))
+    old("run", "--batch", sweep, PYTHONPATH=str(here / "lib"))
+    eventually(lambda: lines("order"))  # the job is recorded as running a moment before its program starts
     shutil.rmtree("lib/gputui")
     shutil.copytree(ROOT / "gputui", "lib/gputui")
     write("go", "")
     eventually(lambda: not schedulers())
     assert [one["status"] for one in old_jobs()] == [status, 125]
     assert job(1)["status"] == status  # listing the jobs is enough to continue the queue
-    eventually(lambda: lines("order") == ["second"])
+    eventually(lambda: lines("order") == ["first", "second"])
 
 
 @pytest.mark.parametrize("is_migrated_first", [True, False])
