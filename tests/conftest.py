@@ -20,9 +20,10 @@ RIGS = Path(__file__).parent / "rig"
 INSIDE = "INSIDE_RIG"
 
 if INSIDE not in os.environ:  # no test in a rig uses hypothesis, which is slow to import
-    from hypothesis import settings
+    from hypothesis import HealthCheck, settings
 
-    settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+    untimed = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow]}  # the machine may be busy
+    settings.register_profile("seeded", derandomize=True, database=None, max_examples=200, **untimed)
     settings.load_profile("seeded")
 
 
