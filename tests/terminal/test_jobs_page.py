@@ -124,7 +124,7 @@ async def test_a_log_of_progress_bars_scrolls_line_by_line(user):
 async def test_another_users_place_is_shown_without_the_command(user):
     gputui("run", "--detach", "--wait", "--", "sleep", 600)
     User(BIN)("run", "--detach", "--wait", "--", "echo", "secret")
-    await user.sees("other users: 1 waiting")
+    await user.sees("others: 1 waiting")
     await user.press("J")
     await user.sees(r"bin: 1 waiting \(job 1\), next at #1")
     assert "secret" not in user.text

@@ -65,7 +65,7 @@ def queue_line(queue: QueueSummary) -> Line:
         for kind in ("running", "waiting", "stalled", "paused", "failed")
         if queue.counts.get(kind)
     ]
-    parts.append(optional(queue.others_waiting, f"other users: {queue.others_waiting:,} waiting", "muted"))
+    parts.append(optional(queue.others_waiting, f"others: {queue.others_waiting:,} waiting", "muted"))
     parts.append(optional(queue.trouble, queue.trouble, "warning"))
     return joined(parts)
 
