@@ -21,7 +21,7 @@ import psutil
 from gputui.base import clock
 from gputui.base.records import replace
 from gputui.feeds.stream import parse_line
-from gputui.history import database, files, pruning, recorder, writing
+from gputui.history import database, files, pruning, writing
 from gputui.history.slices import Slicer
 from gputui.model.readings import Process
 
@@ -67,7 +67,7 @@ def busy(card, at_s):
 def generate(path):
     """Write a year of history. Each period goes only to the tiers that would still hold it."""
     rig, now_s = parse_line(call("watch", "--count", "1", "--no-opencl").encode()), int(time.time())
-    recorder.prepare(path)
+    files.prepare(path)
     for place, first_day, last_day in ((3, 365, 60), (2, 60, 7), (1, 7, 1), (0, 1, 0)):
         tiers = database.TIERS[place:]
         step_s, slicer = tiers[0].step_ms // 1000, Slicer([tiers[0].step_ms] * 5)
