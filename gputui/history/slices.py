@@ -7,6 +7,7 @@ from statistics import median_low
 
 from gputui.base import clock
 from gputui.history.database import NOBODY, SCALES, SERIES, TIERS
+from gputui.model.availability import has_unexplained_memory
 from gputui.model.device import Device
 from gputui.model.series import READERS
 from gputui.model.snapshot import Event, Snapshot
@@ -77,7 +78,7 @@ class Sums:
 def user_shares(card: Device) -> dict[str, float]:
     """Return each user's share of the card, by memory. The shares are equal if any process's memory is unknown."""
     if not card.processes:
-        return {NOBODY: 1}
+        return {UNKNOWN_USER if has_unexplained_memory(card) else NOBODY: 1}
     memory = Counter[str]()
     for process in card.processes:
         memory[process.user or UNKNOWN_USER] += max(0, process.memory_bytes or 0)

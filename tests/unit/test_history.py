@@ -69,6 +69,11 @@ def test_users_share_a_card_by_memory_and_an_unused_card_is_nobodys(path, interv
     assert [(row.index, round(row.energy_kwh, 3)) for row in usage_of(archive, by="gpu").rows] == [(0, 0.4), (1, 0.02)]
 
 
+def test_memory_that_no_listed_process_holds_counts_as_an_unknown_users_time(path):
+    hidden = working(range(0, HOUR + 60, 60), processes=(), memory_used_bytes=8 * GIB, memory_total_bytes=24 * GIB)
+    assert figures(usage_of(archive_of(path, hidden))) == near({"(unknown)": (1, 0.5, 0.4), None: (0, 0, 0.02)})
+
+
 def test_time_that_was_not_recorded_or_not_read_is_not_counted(path):
     archive = archive_of(
         path, working([*range(0, 901, 5), *range(2700, 3151, 5)]) + working(range(3155, 3601, 5), state="stale")
