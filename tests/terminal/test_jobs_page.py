@@ -107,6 +107,22 @@ async def test_the_log_follows_scrolls_and_is_searched_however_large_it_is(user)
 
 @ONE
 @on_rig
+async def test_escape_ends_a_search_before_it_leaves_a_jobs_page(user):
+    gputui("run", "-g", 0, "--detach", "--", "sh", "-c", "echo first words; sleep 600")
+    await user.press("J")
+    await user.sees("│ first words")
+    await user.press("enter")
+    await user.sees("(?s)Submitted.*│ first words")
+    await user.press("/", *"words", "enter")
+    await user.until(lambda: user.app.view.log.search == "words")
+    await user.press("escape")
+    assert (user.app.page_name, user.app.view.log.search) == ("job", "")
+    await user.press("escape")
+    await user.sees("LATEST")
+
+
+@ONE
+@on_rig
 async def test_a_log_of_progress_bars_scrolls_line_by_line(user):
     gputui("run", "-g", 0, "--detach", "--", "sleep", 600)
     with Path(job(1)["log"]).open("a") as log:

@@ -182,7 +182,14 @@ class OneJob(JobPage):
             self.app.pop_screen()  # the job was removed
 
     def action_open(self) -> None:
-        self.action_back()
+        self.app.pop_screen()
+
+    def action_back(self) -> None:
+        """End the search, or else leave the page."""
+        if (view := self.app.view).log.search:
+            self.app.view = view._replace(log=LogView(view.log.top))
+        else:
+            super().action_back()
 
     def action_filter(self) -> None:
         self.action_search()
