@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 MAX_UNPAUSED_GAP_S = 1
+SAME_DAY_S = 22 * 3600  # within this span, a time of day occurs only once, even if daylight saving time begins
 
 
 def timestamp(epoch_s: float | None = None) -> str:
@@ -40,6 +41,10 @@ def readable(stamp: str) -> str:
     return _local(stamp, "%Y-%m-%d %H:%M:%S")
 
 
+def readable_epoch(epoch_s: float) -> str:
+    return readable(timestamp(epoch_s))
+
+
 def to_the_minute(stamp: str) -> str:
     return _local(stamp, "%Y-%m-%d %H:%M")
 
@@ -51,7 +56,12 @@ def without_year(stamp: str, now_s: float | None = None) -> str:
 
 def without_date(stamp: str, now_s: float | None = None) -> str:
     """Format a past time as `04:12:09`. The date is kept if that text, typed in, could mean another day."""
-    return _local(stamp, "%H:%M:%S") if _is_recent(stamp, 22 * 3600, now_s) else readable(stamp)
+    return _local(stamp, "%H:%M:%S") if _is_recent(stamp, SAME_DAY_S, now_s) else readable(stamp)
+
+
+def upcoming(stamp: str) -> str:
+    """Format a future time as `04:12`. The date is kept if that text could mean another day."""
+    return time_of_day(stamp) if _is_recent(stamp, SAME_DAY_S, time.time() + SAME_DAY_S) else to_the_minute(stamp)
 
 
 def time_of_day(stamp: str) -> str:

@@ -31,10 +31,6 @@ class EventList:
     left_out: tuple[str, ...] = ()  # why the list is known to be partial
 
 
-def _readable(at_s: float) -> str:
-    return clock.readable(clock.timestamp(at_s))
-
-
 def _period_s(arguments: Namespace, *, is_closed: bool = False) -> tuple[float | None, float | None]:
     """Return the times of --since and --until. With `is_closed`, the second is the period's last millisecond."""
     since, until = (None if text is None else times.parse_past(text) for text in (arguments.since, arguments.until))
@@ -42,18 +38,17 @@ def _period_s(arguments: Namespace, *, is_closed: bool = False) -> tuple[float |
     until_s = None if until is None else until.last_s if is_closed else until.end_s
     if since_s is not None and until_s is not None and since_s >= until_s:
         raise GputuiError(
-            f"--since ({_readable(since_s)}) is not before --until ({_readable(until_s)}). A time without a day means "
-            "the most recent one, so you may need to add the day, as in 'today 17:00'"
+            f"--since ({clock.readable_epoch(since_s)}) is not before --until ({clock.readable_epoch(until_s)}). "
+            "A time without a day means the most recent one, so you may need to add the day, as in 'today 17:00'"
         )
     return since_s, until_s
 
 
-def _period_flags(arguments: Namespace, *, is_closed: bool = False) -> list[str]:
+def _period_flags(period_s: tuple[float | None, float | None]) -> list[str]:
     """Return the --since, --until and --own flags to pass to gputui on a remote host.
 
     The times are absolute, since time zones may differ. --own keeps imported history from being counted twice.
     """
-    period_s = _period_s(arguments, is_closed=is_closed)
     since, until = (None if at_s is None else clock.timestamp(at_s) for at_s in period_s)
     return as_flags(own=True, since=since, until=until)
 
@@ -86,7 +81,7 @@ def _print_events(found: list[Event], settings: Settings, since_s: float | None,
         output.print_lines((line for own in lines for line in own), settings)
     else:
         limits = {"since": since_s, "until": until_s}  # they show which day a bare time was taken to mean
-        period = "".join(f" {word} {_readable(at_s)}" for word, at_s in limits.items() if at_s is not None)
+        period = "".join(f" {word} {clock.readable_epoch(at_s)}" for word, at_s in limits.items() if at_s is not None)
         output.print_message(f"no event was recorded{period}")
 
 
@@ -133,12 +128,12 @@ def events_of_hosts(arguments: Namespace) -> int:
         document = hosts.reader(EventList)(data)
         return replace(document, events=[replace(event, time=_to_local_time(event.time)) for event in document.events])
 
-    settings = output.settings_from(arguments)
-    question = RemoteCommand(["events", "--json", *_period_flags(arguments, is_closed=True)], read)
+    settings, period_s = output.settings_from(arguments), _period_s(arguments, is_closed=True)
+    question = RemoteCommand(["events", "--json", *_period_flags(period_s)], read)
     answers = hosts.gather(arguments, settings, question, hosts.print_document if arguments.json else None)
     if answers.documents and not arguments.json:
         found = [replace(event, host=host) for host, document in answers.documents.items() for event in document.events]
-        _print_events(sorted(found, key=lambda event: clock.epoch_s(event.time)), settings, *_period_s(arguments))
+        _print_events(sorted(found, key=lambda event: clock.epoch_s(event.time)), settings, *period_s)
     return answers.status(_report_hosts(answers.documents))
 
 
@@ -156,7 +151,7 @@ def usage_of_hosts(arguments: Namespace) -> int:
         document = hosts.reader(Usage)(data)
         return replace(document, since=_to_local_time(document.since), until=_to_local_time(document.until))
 
-    words = ["usage", "--json", f"--by={arguments.by}", *_period_flags(arguments)]
+    words = ["usage", "--json", f"--by={arguments.by}", *_period_flags(_period_s(arguments))]
     settings = output.settings_from(arguments)
     answers = hosts.gather(
         arguments, settings, RemoteCommand(words, read), hosts.print_document if arguments.json else None

@@ -72,7 +72,7 @@ class PauseControl:
     def _report_pause(self, title: str, record: Pause) -> None:
         indices = {card.id: card.index for card in self._monitor.snapshot().cards}
         if record.monotonic_s < self._began_at:
-            self._report(f"{title} was paused already, at {clock.readable(clock.timestamp(record.since_s))}")
+            self._report(f"{title} was paused already, at {clock.readable_epoch(record.since_s)}")
         for message in wording.describe(title, record, indices):
             self._report(message)
 

@@ -26,13 +26,13 @@ class HistoryPlayback:
     def __init__(self, archive: Archive, at_s: float) -> None:
         """Open the history at the time `at_s`. Raise GputuiError if that is in the future or before any record."""
         if at_s > time.time() + 1:
-            raise GputuiError(f"{clock.readable(clock.timestamp(at_s))} is in the future")
+            raise GputuiError(f"{clock.readable_epoch(at_s)} is in the future")
         self.archive, self.damaged = archive, set[int]()
         self.host = archive.host_at(at_ms := round(1000 * at_s))
         first, last, start_frame = self.at_or_after(0), self.before(Period().end_ms), self.before(at_ms + 1)
         if not (first and last and start_frame):
             begins = f"; it begins at {clock.readable(first.snapshot.time)}" if first else ""
-            raise GputuiError(f"the history has nothing from {clock.readable(clock.timestamp(at_s))}{begins}")
+            raise GputuiError(f"the history has nothing from {clock.readable_epoch(at_s)}{begins}")
         self.first, self.last, self.start_frame = first, last, start_frame
         self.is_in_a_gap = at_ms - start_frame.start > MIN_GAP_MS and not archive.is_recorded(self.host, at_ms)
 

@@ -90,7 +90,7 @@ class Archive:
         Without `since_s`, the period starts with the readable files, so a file that was set aside is not part of it.
         """
         lost = [
-            f"{aside} was damaged, and has the records until {clock.readable(clock.timestamp(changed_ns / 1e9))}"
+            f"{aside} was damaged, and has the records until {clock.readable_epoch(changed_ns / 1e9)}"
             for path in self._paths
             for aside in files.set_aside(path)
             if since_s is not None and (changed_ns := storage.changed_ns(aside) or 0) // 10**9 > since_s
