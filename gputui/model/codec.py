@@ -101,7 +101,7 @@ def changes(old: T, new: T) -> Changes:
     Sending only the changes saves a third of the CPU time, because most readings stay the same.
     """
     before = vars(old)
-    return Changes({name: value for name, value in vars(new).items() if value != before[name]})
+    return Changes({name: now for name, now in vars(new).items() if now is not before[name] and now != before[name]})
 
 
 def changed_fields(kind: type, data: Changes) -> dict[str, Any]:

@@ -14,7 +14,12 @@ OPEN_TO_ALL = 0o1777
 @cache
 def places(name: str) -> list[Path]:
     """Return the path of the named subfolder in each shared folder, whether or not it exists."""
-    return [Path(root, name) for root in SYSTEM.shared_folders]
+    return [_path(root, name) for root in SYSTEM.shared_folders]
+
+
+@cache  # every snapshot needs several, and building a Path takes longer than listing its folder
+def _path(root: str, name: str) -> Path:
+    return Path(root, name)
 
 
 def writable_folders(name: str, *, private: bool) -> Iterator[Path]:

@@ -29,7 +29,7 @@ class SharedFile(Frozen, Generic[T]):
 def _files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
     counts: dict[int, int] = {}
     # Another user could have planted a link that leads anywhere.
-    if not os.path.isdir(folder) or os.path.islink(folder) or os.path.islink(folder.parent):
+    if not os.path.isdir(folder) or os.path.islink(folder) or os.path.islink(os.path.dirname(folder)):
         return
     with suppress(OSError):
         for entry in list(os.scandir(folder)):

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -135,4 +136,6 @@ class StateWatcher:
 
         if listing is not self._app.work.job_list or window != self._app.work.log:
             self._update_work(changed)
+        if listing.jobs:  # importing the page now keeps its first opening quick
+            import_module("gputui.ui.screens.jobs")
         return any(job.is_active for job in (listing.jobs if query.is_full else filter(None, [job])))

@@ -17,6 +17,7 @@ from gputui.ui.screens.card_actions import CardActions
 from gputui.ui.screens.view_actions import ViewActions
 from gputui.ui.state import DashboardState, LogView
 from gputui.ui.widgets.bars import KeyBar, TitleBar
+from gputui.ui.widgets.panel import Panel
 
 # Actions for a replay or for several hosts are otherwise unbound, so that their keys can have another meaning. Other
 # unavailable actions stay bound, and tell the user why they cannot run.
@@ -34,6 +35,7 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
     def __init__(self) -> None:
         super().__init__(name=self.NAME)
         self._heights: dict[Widget, int] = {}
+        self._all_panels: list[Panel] = []
         self._arranged_size: Size | None = None
         self._background_read: asyncio.Task[None] | None = None
 
@@ -51,6 +53,7 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
         return {}
 
     def on_mount(self) -> None:
+        self._all_panels = list(self.query(Panel))
         self.watch(self.app, "state", self._show_state)
 
     def on_screen_resume(self) -> None:
@@ -64,6 +67,8 @@ class Page(CardActions, ViewActions, inherit_bindings=False):
         if self.is_current:
             self._arrange(state, self.app.size)
             self.state = state
+            for panel in self._all_panels:  # a Textual watcher for each panel would cost a tenth of a frame
+                panel.redraw()
 
     def _arrange(self, state: DashboardState, size: Size) -> None:
         """Set the panels' heights, and the style classes for narrow and tiny terminals."""

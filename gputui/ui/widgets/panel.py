@@ -38,8 +38,6 @@ class Panel(Widget):
         return self._draw(state, width, height) if self._draw else Drawn()
 
     def on_mount(self) -> None:
-        if not self.screen.is_modal:
-            self.watch(self.screen, "state", self.redraw, init=False)
         self.watch(self.app, "palette", self._recolour, init=False)
 
     def _recolour(self) -> None:
