@@ -1,7 +1,7 @@
 """Decides whether a card is free to use. Every screen and command uses these rules."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gputui.base import clock, units
 from gputui.base.text import join_and, join_truncated
@@ -128,9 +128,9 @@ def describe_holder(claim: Claim) -> str:
     return f"PID {claim.holder_pid}, left running by {name}" if claim.holder_pid else name
 
 
-def describe_reservation_term(claim: Claim) -> str:
+def describe_reservation_term(claim: Claim, format_time: Callable[[str], str] = clock.to_the_minute) -> str:
     """Return "until TIME", followed by the reservation's reason if it has one."""
-    return f"until {clock.to_the_minute(claim.until or '')}" + (f" ({claim.reason})" if claim.reason else "")
+    return f"until {format_time(claim.until or '')}" + (f" ({claim.reason})" if claim.reason else "")
 
 
 def describe_reservation(claim: Claim) -> str:

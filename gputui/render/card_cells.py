@@ -118,8 +118,12 @@ def work(data: RowData, width: int) -> Line:
     return right(card_text.number(data.device.activity.compute_percent, "%"), width)
 
 
+def has_worked_lately(data: RowData) -> bool:
+    return data.series is not None and data.series.has_worked(WORKED_WITHIN_S)
+
+
 def load_graph(data: RowData, width: int) -> Line:
-    if not (data.series and data.series.has_worked(WORKED_WITHIN_S)):
+    if not (data.series and has_worked_lately(data)):
         return []
     return meters.spark(data.series.window("load", 0).values, width, 100, shade("load", 0.5))
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 from operator import attrgetter
 
-from gputui.base import units
+from gputui.base import clock, units
 from gputui.base.text import count, join_and
 from gputui.model import availability, health
-from gputui.model.availability import describe_holder, describe_reservation, describe_reservation_term
+from gputui.model.availability import describe_holder, describe_reservation_term
 from gputui.model.device import Claim, Device
 from gputui.model.problem import Problem
 from gputui.model.readings import SPECS, Link
@@ -240,16 +240,27 @@ def holders(claims: Sequence[Claim]) -> list[str]:
     return list(dict.fromkeys(map(named, claims)))
 
 
+def has_unnamed_reservation(device: Device) -> bool:
+    """Return whether the card has a reservation that USER does not show, because USER shows a job or a test."""
+    return device.reservation is not None and device.availability != "reserved"
+
+
+def _reservation_note(device: Device, claim: Claim) -> str:
+    """Describe a reservation, without the words that USER already shows."""
+    term = describe_reservation_term(claim, clock.upcoming)
+    if not has_unnamed_reservation(device):
+        return term
+    return f"reserved {term}" if claim.user == device.claims[0].user else f"reserved for {claim.user} {term}"
+
+
 def notes(device: Device) -> list[Span]:
     """Return the entries of the card's NOTES column, worst first, without any that STATE or USER shows."""
     found = [(_note(device, problem), SEVERITY_STYLES[problem.severity]) for problem in device.problems]
-    if device.availability == "reserved" and device.reservation:  # USER names the owner
-        found.append((describe_reservation_term(device.reservation), "accent"))
-    else:
-        named = [(one.user, one.kind) for one in device.claims[:1]]
-        others = [one for one in device.claims if (one.user, one.kind) not in named or one.holder_pid]
-        found += [(text, "accent") for text in holders([one for one in others if one.kind != "reservation"])]
-        found += [(describe_reservation(one), "accent") for one in others if one.kind == "reservation"]
+    if device.reservation:
+        found.append((_reservation_note(device, device.reservation), "accent"))
+    named = [(one.user, one.kind) for one in device.claims[:1]]
+    others = [one for one in device.claims if (one.user, one.kind) not in named or one.holder_pid]
+    found += [(text, "accent") for text in holders([one for one in others if one.kind != "reservation"])]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))

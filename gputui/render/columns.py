@@ -17,6 +17,7 @@ SHORT_BAR, SPARK = 6, 10
 MIN_NAME_WIDTH, USUAL_NAME_WIDTH, MAX_NAME_WIDTH = 8, 12, 30
 MAX_LABEL_WIDTH, MAX_USER_WIDTH = 16, 32
 USUAL_NOTES_WIDTH, MAX_NOTES_WIDTH, CAUSE_WIDTH = 18, 34, 15
+RESERVED_WIDTH, RESERVED_UNTIL_WIDTH = len("reserved…"), len("reserved until 17:30…")
 # A column in USUAL_ACTIVITIES is shown if half of the cards report it. Other activity columns are shown on request.
 ACTIVITIES = {"work": attrgetter("activity.compute_percent")}
 ACTIVITIES |= {name: attrgetter(name) for name, spec in SPECS.items() if spec.column and "." in name}
@@ -67,11 +68,18 @@ COLUMNS = [
     Column("notes", "NOTES", 8, cells.notes),
 ]
 # PRIORITY lists the steps in which columns get room, and columns that are not listed come last. A step with `+` widens
-# a column that is already shown. A step in NOTES_STEPS gives NOTES room for one kind of note, if any card has one.
-NOTES_STEPS = ("trouble", "use", "cause", "all notes")
+# a column that is already shown. A step in NOTES_STEPS gives NOTES room for one kind of note, if any card has one,
+# up to the width given here.
+NOTES_STEPS = {
+    "trouble": USUAL_NOTES_WIDTH,
+    "reserved": RESERVED_WIDTH,
+    "use": RESERVED_UNTIL_WIDTH,
+    "cause": USUAL_NOTES_WIDTH,
+    "all notes": MAX_NOTES_WIDTH,
+}
 PRIORITY = [
     *("index", "name", "temperature", "state", "load", "memory", "user", "label"),
-    *("trouble", "user+", "load bar", "user++", "name+", "power", "use", "cause"),
+    *("trouble", "user+", "reserved", "load bar", "user++", "name+", "power", "use", "cause"),
     *("memory bar", "load bar+", "hotspot_c", "memory_temperature_c", "work", "memory bar+", "name++"),
     *("fan", "all notes", "notes", "core_clock_mhz", "link", "opencl", "load bar++", "power bar", "memory bar++"),
     *("activity.tensor_percent", "activity.memory_percent", "power bar+", "address", "memory_clock_mhz"),
@@ -101,13 +109,12 @@ def _notes_widths(rows: Sequence[RowData]) -> dict[str, int]:
     for data in rows:
         (trouble, use, minor), width = cells.remarks(data), -2
         # Every card that works gets room for any cause, so that the columns do not shift whenever the cause changes.
-        cause = optional(
-            cells.cause(data) or (data.series and data.series.has_worked(cells.WORKED_WITHIN_S)), " " * CAUSE_WIDTH
-        )
-        for step, notes in zip(NOTES_STEPS, (trouble, use, cause, minor), strict=True):
+        cause = optional(cells.cause(data) or cells.has_worked_lately(data), " " * CAUSE_WIDTH)
+        reserved = use[: card_text.has_unnamed_reservation(data.device)]
+        kinds = trouble, reserved, use[len(reserved) :], cause, minor
+        for (step, limit), notes in zip(NOTES_STEPS.items(), kinds, strict=True):
             width += sum(2 + width_of(text) for text, _ in notes)
-            if notes or step == "all notes":
-                limit = MAX_NOTES_WIDTH if step == "all notes" else USUAL_NOTES_WIDTH
+            if notes or step == "all notes" or (reserved and step == "use"):
                 widths[step] = max(widths[step], min(limit, width))
     return widths
 

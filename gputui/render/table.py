@@ -1,7 +1,7 @@
 """The table of cards."""
 
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from gputui.base.records import replace
 from gputui.model.activity import Activity
@@ -41,16 +41,25 @@ def _explanation(device: Device) -> Line:
     return [(fault.meaning.label, style), (f": {fault.detail}", "muted")]
 
 
-def row(data: RowData, layout: Sequence[Column]) -> Line:
-    line: Line = []
-    explanation = _explanation(data.device)
+def cell(data: RowData, column: Column) -> Line:
+    """Return the card's cell in this column, with the gap before it."""
+    return [(" " * column.gap, ""), *fitted(column.cell(data, column.width), column.width)]
+
+
+def cells(data: RowData, layout: Sequence[Column]) -> dict[str, Line]:
+    """Return the card's cells from left to right, by column key. One explanation replaces any missing readings."""
+    found, explanation = dict[str, Line](), _explanation(data.device)
     for at, column in enumerate(layout):
         if explanation and column.key not in (*IDENTITY_COLUMNS, "temperature"):
             room = sum(rest.width + rest.gap for rest in layout[at:])
             if room >= MIN_EXPLANATION_WIDTH:
-                return [*line, *fitted(whole_words([(" " * column.gap, ""), *explanation], room), room)]
-        line += (" " * column.gap, ""), *fitted(column.cell(data, column.width), column.width)
-    return line
+                return found | {"explanation": fitted(whole_words([(" " * column.gap, ""), *explanation], room), room)}
+        found[column.key] = cell(data, column)
+    return found
+
+
+def row(data: RowData, layout: Sequence[Column]) -> Line:
+    return list(chain.from_iterable(cells(data, layout).values()))
 
 
 def meter_row(data: RowData, width: int) -> Line:
@@ -59,8 +68,8 @@ def meter_row(data: RowData, width: int) -> Line:
         return []
     line: Line = []
     shown = list(METERS.items())[: max(2, width // MIN_METER_WIDTH)]
-    for (label, cell), room in zip(shown, split_evenly(width + 2, len(shown)), strict=True):
-        bar = cell(data, room - len(label) - 3)
+    for (label, meter), room in zip(shown, split_evenly(width + 2, len(shown)), strict=True):
+        bar = meter(data, room - len(label) - 3)
         line += [(f"{label} ", "muted"), *bar, ("  ", "")] if bar[0][0].strip() else [(" " * room, "")]
     return line[:-1]
 
@@ -76,9 +85,9 @@ def partition_rows(device: Device, layout: Sequence[Column]) -> list[Line]:
         own = replace(device, memory_used_bytes=part.memory_used_bytes, memory_total_bytes=part.memory_total_bytes)
         data = RowData(replace(own, utilization_percent=part.utilization_percent, activity=Activity()))
         for column in layout[len(lead) :]:
-            cell = column.cell(data, column.width) if column.key in PARTITION_COLUMNS else []
-            cell = [(part.pci_address or part.uuid, "muted")] if column.key == "notes" else cell
-            line += (" " * column.gap, ""), *fitted(cell, column.width)
+            text = column.cell(data, column.width) if column.key in PARTITION_COLUMNS else []
+            text = [(part.pci_address or part.uuid, "muted")] if column.key == "notes" else text
+            line += (" " * column.gap, ""), *fitted(text, column.width)
         lines.append(line)
     return lines
 

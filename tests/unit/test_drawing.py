@@ -3,14 +3,19 @@
 import re
 import subprocess
 import sys
+import time
 from dataclasses import replace
+from random import Random
 
 import pyte
 import pytest
 from support import card, snapshot
 
+from gputui.base import clock
 from gputui.feeds.demo.rig import Rig
 from gputui.feeds.feed import Feed, Update
+from gputui.model.device import Claim
+from gputui.model.judgement import judge_device
 from gputui.model.mask import Mask
 from gputui.model.readings import Process
 from gputui.render import job_table, meters, theme
@@ -21,6 +26,7 @@ from gputui.store.preferences import Preferences, SortOrder
 from gputui.stress.record import CardRun, Run
 from gputui.ui import rows
 from gputui.ui.drawing import cards, details, facts, graphs, overview, processes, stress
+from gputui.ui.drawing.row_cache import RowCache
 from gputui.ui.start import first_frame
 from gputui.ui.state import BackgroundWork, DashboardState, Fleet, View
 
@@ -65,6 +71,43 @@ def test_a_row_keeps_the_model_number_and_the_temperature_at_any_width(width):
     names |= {"Intel(R) Arc(TM) A770 Graphics": "A770", "NVIDIA A100-SXM4-80GB": "A100", "AMD Radeon R9 295X2": "295X2"}
     text = table(state_of(snapshot(*(card(at, name=name, temperature_c=57) for at, name in enumerate(names)))), width)
     assert all(re.search(f"{number}.*57°C", text) for number in names.values())
+
+
+@pytest.mark.parametrize(
+    ("width", "owner", "hours", "expected"),
+    [
+        (80, "ada", 2, "reserved"),
+        (80, "bob", 2, "reserved"),
+        (120, "ada", 2, r"reserved until \d\d:\d\d"),
+        (160, "bob", 2, r"reserved for bob until \d\d:\d\d"),
+        (160, "ada", 48, r"reserved until \d{4}-\d\d-\d\d \d\d:\d\d"),
+    ],
+)
+def test_a_card_with_a_job_still_shows_its_reservation(width, owner, hours, expected):
+    reservation = Claim(kind="reservation", user=owner, until=clock.timestamp(time.time() + 3600 * hours))
+    claims = Claim(kind="job", user="ada", job=7), reservation
+    held = judge_device(card(name="NVIDIA H100 80GB HBM3", utilization_percent=90, power_w=300), (), claims)
+    assert re.search(f"job 7 .*{expected}", table(state_of(snapshot(held, *map(card, range(1, 8)))), width - 4))
+
+
+def test_reused_cells_give_the_same_table_as_new_ones():
+    choices = {
+        "power_w": [None, 68.2, 71, 690],
+        "power_limit_w": [None, 700],
+        "temperature_c": [30, 99],
+        "age_s": [None, 0.1, 70, 500],
+        "state": ["ok", "ok", "stale", "asleep"],
+        "utilization_percent": [0, 0, 0, None, 80],
+        "label": [None, "left"],
+        "processes": [(), (Process(1, "train", "ada"),)],
+    }
+    random, cache, devices, width = Random(1), RowCache(), [card(at) for at in range(6)], 200
+    for _ in range(400):
+        at, name = random.randrange(6), random.choice([*choices, *["power_w", "age_s"] * 3])
+        devices[at] = replace(devices[at], **{name: random.choice(choices[name])})
+        width = random.choice([width] * 30 + [80, 200])
+        state = state_of(snapshot(*devices[: random.choice([6] * 30 + [2])]))
+        assert cards.draw(state, width, 12, cache).lines == cards.draw(state, width, 12).lines
 
 
 def test_sixteen_cards_fit_in_80_by_24():

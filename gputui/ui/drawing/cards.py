@@ -4,7 +4,6 @@ from gputui.base.text import count
 from gputui.model.snapshot import Snapshot
 from gputui.render import card_text, columns, table
 from gputui.render.card_cells import RowData
-from gputui.render.columns import Column
 from gputui.render.lines import (
     Line,
     fitted,
@@ -18,6 +17,7 @@ from gputui.render.lines import (
 )
 from gputui.ui.drawing import attention
 from gputui.ui.drawing.drawn import Drawn, header, header_areas, row_area, scroll_position
+from gputui.ui.drawing.row_cache import RowCache
 from gputui.ui.rows import CARD_SORTS, CardKey, CardRow
 from gputui.ui.state import DashboardState
 
@@ -96,13 +96,6 @@ def _row_data(state: DashboardState, rows: list[CardRow]) -> dict[CardKey, RowDa
     }
 
 
-def _layout(
-    state: DashboardState, row_data: dict[CardKey, RowData], width: int, *, has_meters: bool = False
-) -> list[Column]:
-    choices = dict.fromkeys((*columns.BARS, "history") if has_meters else (), False) | state.preferences.card_columns
-    return columns.layout(list(row_data.values()), width - MARK_COLUMNS, choices)
-
-
 def _meter_row_count(state: DashboardState) -> int:
     """Return how many lines of wide meters the table would like, which is none unless the cards are few."""
     if len(state.cards) > MAX_CARDS_WITH_METERS or state.preferences.card_columns.get("load bar") is False:
@@ -112,7 +105,8 @@ def _meter_row_count(state: DashboardState) -> int:
 
 
 def shown_columns(state: DashboardState, width: int) -> set[str]:
-    return {column.key for column in _layout(state, _row_data(state, state.cards), width)}
+    rows = list(_row_data(state, state.cards).values())
+    return {column.key for column in columns.layout(rows, width - MARK_COLUMNS, state.preferences.card_columns)}
 
 
 def wanted_height(state: DashboardState, width: int, max_height: int) -> int:
@@ -131,7 +125,9 @@ def wanted_height(state: DashboardState, width: int, max_height: int) -> int:
     )
 
 
-def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = True) -> Drawn:
+def draw(
+    state: DashboardState, width: int, height: int, cache: RowCache | None = None, *, has_focus: bool = True
+) -> Drawn:
     rows, view, cursor = state.cards, state.view, state.card_cursor
     warnings, calls = _notices(state, width), attention.lines(state, width)
     notices = [*warnings, *(line for line, _ in calls)][: max(0, height - min(len(rows) + bool(rows), height - 1))]
@@ -147,7 +143,8 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
     row_data = _row_data(state, rows[shown])
     free_rows = room - len(rows)
     has_meters = 0 < _meter_row_count(state) <= free_rows
-    layout = _layout(state, row_data, width, has_meters=has_meters)
+    choices = dict.fromkeys((*columns.BARS, "history") if has_meters else (), False) | state.preferences.card_columns
+    layout, card_lines = (cache or RowCache()).draw(row_data, width - MARK_COLUMNS, choices)
     shows_all_parts = sum(len(row.device.partitions) for row in rows if row.device) <= free_rows
     titles = [
         (c.key, " " * (c.gap + (0 if at else MARK_COLUMNS)) + c.title.ljust(c.width)) for at, c in enumerate(layout)
@@ -156,9 +153,7 @@ def draw(state: DashboardState, width: int, height: int, *, has_focus: bool = Tr
     for at, row in enumerate(rows[shown], shown.start):
         marks = optional(at == cursor, "▸", "accent") + optional(row.key in view.selected, "●", "accent")
         line = fitted(marks, MARK_COLUMNS) + (
-            table.row(row_data[row.key], layout)
-            if row.device
-            else whole_words(_host_line(row.snapshot), width - MARK_COLUMNS)
+            card_lines[row.key] if row.device else whole_words(_host_line(row.snapshot), width - MARK_COLUMNS)
         )
         lines.append(highlighted(line, width) if at == cursor and has_focus else line)
         if has_meters and row.device and row.device.is_card:

@@ -8,6 +8,7 @@ from gputui.ui import keys
 from gputui.ui.arrangements import CARDS, PROCESSES
 from gputui.ui.drawing import cards, processes
 from gputui.ui.drawing.drawn import Drawn
+from gputui.ui.drawing.row_cache import RowCache
 from gputui.ui.state import DashboardState
 from gputui.ui.widgets.panel import Panel
 
@@ -71,8 +72,12 @@ class Table(Panel, can_focus=True):
 
 
 class CardTable(Table):
+    def __init__(self) -> None:
+        super().__init__()
+        self._row_cache = RowCache()
+
     def draw(self, state: DashboardState, width: int, height: int) -> Drawn:
-        return cards.draw(state, width, height, has_focus=self.is_active)
+        return cards.draw(state, width, height, self._row_cache, has_focus=self.is_active)
 
     def cursor(self, state: DashboardState) -> tuple[int, int]:
         return state.card_cursor, len(state.cards)
