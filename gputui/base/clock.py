@@ -60,8 +60,11 @@ def without_date(stamp: str, now_s: float | None = None) -> str:
 
 
 def upcoming(stamp: str) -> str:
-    """Format a future time as `04:12`. The date is kept if that text could mean another day."""
-    return time_of_day(stamp) if _is_recent(stamp, SAME_DAY_S, time.time() + SAME_DAY_S) else to_the_minute(stamp)
+    """Format a future time as `04:12` or `Fri 04:12`. The date is kept if those could mean another day."""
+    for layout, within_s in (("%H:%M", SAME_DAY_S), ("%a %H:%M", 6 * 86400)):
+        if _is_recent(stamp, within_s, time.time() + within_s):
+            return _local(stamp, layout)
+    return to_the_minute(stamp)
 
 
 def time_of_day(stamp: str) -> str:

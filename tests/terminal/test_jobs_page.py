@@ -118,7 +118,7 @@ async def test_escape_ends_a_search_before_it_leaves_a_jobs_page(user):
     await user.press("escape")
     assert (user.app.page_name, user.app.view.log.search) == ("job", "")
     await user.press("escape")
-    await user.sees("LATEST")
+    await user.sees("(?s)LATEST.*following")
 
 
 @ONE

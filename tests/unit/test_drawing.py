@@ -80,7 +80,8 @@ def test_a_row_keeps_the_model_number_and_the_temperature_at_any_width(width):
         (80, "bob", 2, "reserved"),
         (120, "ada", 2, r"reserved until \d\d:\d\d"),
         (160, "bob", 2, r"reserved for bob until \d\d:\d\d"),
-        (160, "ada", 48, r"reserved until \d{4}-\d\d-\d\d \d\d:\d\d"),
+        (120, "ada", 24, r"reserved until \w{3} \d\d:\d\d"),
+        (160, "ada", 240, r"reserved until \d{4}-\d\d-\d\d \d\d:\d\d"),
     ],
 )
 def test_a_card_with_a_job_still_shows_its_reservation(width, owner, hours, expected):
@@ -88,6 +89,7 @@ def test_a_card_with_a_job_still_shows_its_reservation(width, owner, hours, expe
     claims = Claim(kind="job", user="ada", job=7), reservation
     held = judge_device(card(name="NVIDIA H100 80GB HBM3", utilization_percent=90, power_w=300), (), claims)
     assert re.search(f"job 7 .*{expected}", table(state_of(snapshot(held, *map(card, range(1, 8)))), width - 4))
+    assert re.search(f"Reserved for {owner} until", text_of(details.draw(state_of(snapshot(held)), width - 4).lines))
 
 
 def test_reused_cells_give_the_same_table_as_new_ones():

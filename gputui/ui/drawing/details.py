@@ -3,6 +3,7 @@
 from gputui.base import clock
 from gputui.base.text import count, sentence
 from gputui.masking.masks import describe
+from gputui.model.availability import describe_reservation
 from gputui.model.device import Device
 from gputui.model.hardware import MemoryHealth
 from gputui.model.readings import ERROR_COUNTERS, SPECS
@@ -56,12 +57,11 @@ def draw(state: DashboardState, width: int) -> Drawn:
 
 def _status_lines(device: Device, width: int) -> list[Line]:
     """Return the card's health, availability and problems, for the top of the page."""
-    holders = ", ".join(card_text.holders(device.claims))
-    is_idle_but_faulty = (
-        device.availability == "free" and device.health == "bad"
-    )  # like the table, never call a faulty card free
+    holders = ", ".join(card_text.holders([claim for claim in device.claims if claim.kind != "reservation"]))
+    # Like the table, this never calls a faulty card free.
+    is_idle_but_faulty = device.availability == "free" and device.health == "bad"
     use = [] if card_text.is_free(device) else card_text.use(device)
-    if holders:  # they are named already, so keep only the mask or the idle time
+    if device.claims:  # they are named already, so keep only the mask or the idle time
         use = use[:1] if card_text.is_set_aside(device) else [(text.strip(), style) for text, style in use[1:]]
     summary = [
         [("Health ", "muted"), (device.health, HEALTH_STYLES[device.health])],
@@ -71,6 +71,7 @@ def _status_lines(device: Device, width: int) -> list[Line]:
         optional(device.label, f"labelled {device.label}", "accent"),
     ]
     remarks = [(sentence(problem.detail), card_text.SEVERITY_STYLES[problem.severity]) for problem in device.problems]
+    remarks += [(sentence(describe_reservation(device.reservation)), "accent")] if device.reservation else []
     remarks += [(sentence(describe(device.mask)), "memory")] if device.mask else []
     remarks += optional(device.hidden_by, f"Hidden by {device.hidden_by}.", "memory")
     if (verdict := device.last_stress) and not device.has("stress-failed"):

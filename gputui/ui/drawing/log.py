@@ -91,7 +91,8 @@ def draw(state: DashboardState, width: int, height: int, above: Sequence[Line], 
         body.append([("It has printed nothing so far." if job.is_active else "It printed nothing.", "muted")])
     place = "following" if job.kind == "running" else "at the end"
     if view.top is not None:
-        place = f"{view.top / max(1, window.size_bytes):.0%} of {units.size(window.size_bytes)} · End follows"
+        place = f"{view.top / max(1, window.size_bytes):.0%} of {units.size(window.size_bytes)} · "
+        place += "End follows" if has_focus else "Esc follows"
     hint = (
         ("n earlier · N later" if view.search else "↑↓ scroll · / searches")
         if has_focus

@@ -73,6 +73,11 @@ class JobPage(Page):
     def action_remove(self) -> None:
         self.app.background.spawn_for_key(actions.remove(self.app))
 
+    def follow_log(self) -> None:
+        """End any search, and follow the log again. Otherwise a log that the user has left would stand still."""
+        self.app.view = self.app.view._replace(log=LogView())
+        self.app.watcher.catch_up()
+
     def action_search(self) -> None:
         """Ask for a text, and search the log for it from the end, where a job's errors are."""
         log = self.query_one(LogPanel)
@@ -115,10 +120,12 @@ class Jobs(JobPage):
             self.app.push_screen("job")
 
     def action_back(self) -> None:
-        """End the search and leave the log; or else clear the filter and selection; or else leave the page."""
+        """End the search; or else leave the log; or else clear the filter and selection; or else leave the page."""
         view = self.app.view
-        if view.log.search or not self._table.is_active:
+        if view.log.search and not self._table.is_active:
             self.app.view = view._replace(log=LogView(view.log.top))
+        elif view.log != LogView() or not self._table.is_active:
+            self.follow_log()
             self._table.focus()
         elif view.job_filter or view.selected_jobs:
             self.app.view = view._replace(job_filter="", selected_jobs=frozenset())
@@ -182,6 +189,7 @@ class OneJob(JobPage):
             self.app.pop_screen()  # the job was removed
 
     def action_open(self) -> None:
+        self.follow_log()
         self.app.pop_screen()
 
     def action_back(self) -> None:
@@ -189,7 +197,7 @@ class OneJob(JobPage):
         if (view := self.app.view).log.search:
             self.app.view = view._replace(log=LogView(view.log.top))
         else:
-            super().action_back()
+            self.action_open()
 
     def action_filter(self) -> None:
         self.action_search()
