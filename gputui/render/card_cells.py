@@ -179,7 +179,8 @@ def notes(data: RowData, width: int) -> Line:
     for text, style in (*trouble, *use, *cause(data), *minor):
         if line_width(longer := joined([line, [(text, style)]], (", ", "muted"))) > width:
             shortened = clipped_at_word(text, width)
-            is_readable = style in TROUBLE_STYLES or text[len(shortened) - 1 :][:1] in " ,:;"
+            ends_at_word = text[len(shortened) - 1 :][:1] in " ,:;"
+            is_readable = style in TROUBLE_STYLES or (ends_at_word and shortened != "until…")
             return line or optional(is_readable, shortened, style)
         line = longer
     return line

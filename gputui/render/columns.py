@@ -17,7 +17,7 @@ SHORT_BAR, SPARK = 6, 10
 MIN_NAME_WIDTH, USUAL_NAME_WIDTH, MAX_NAME_WIDTH = 8, 12, 30
 MAX_LABEL_WIDTH, MAX_USER_WIDTH = 16, 32
 USUAL_NOTES_WIDTH, MAX_NOTES_WIDTH, CAUSE_WIDTH = 18, 34, 15
-RESERVED_WIDTH, RESERVED_UNTIL_WIDTH = len("until 17:30…"), len("reserved until Fri 17:30…")
+RESERVED_WIDTH, RESERVED_UNTIL_WIDTH = len("reserved…"), len("reserved until Fri 17:30…")
 # A column in USUAL_ACTIVITIES is shown if half of the cards report it. Other activity columns are shown on request.
 ACTIVITIES = {"work": attrgetter("activity.compute_percent")}
 ACTIVITIES |= {name: attrgetter(name) for name, spec in SPECS.items() if spec.column and "." in name}
