@@ -59,6 +59,14 @@ static Number free_bytes(Gpu *g) {
     return left;
 }
 
+/* The real driver reports the change at once, whereas the rig's sensors take up to one period. */
+static void wait_for_sensors(Gpu *g) {
+    for (int tries = 0; tries < 200; tries++, usleep(5000)) {
+        Number used = ((Number)g->memory_mib << 20) - free_bytes(g);
+        if (load(PATH("/sys/rig/%s/memory_used", g->address)) == used) return;
+    }
+}
+
 static int lock(int pid) { return exists(OWN("stuck")) ? NOT_READY : OK; }
 static int unlock(int pid) { return OK; }
 static int checkpoint(int pid) {
@@ -69,6 +77,7 @@ static int checkpoint(int pid) {
         Number size = load(ON_CARD(g));
         unlink(ON_CARD(g));
         store(OWN(g->address), size);
+        if (size) wait_for_sensors(g);
     }
     return OK;
 }
@@ -83,6 +92,7 @@ static int restore(int pid) {
         Number size = load(OWN(g->address));
         if (size) store(ON_CARD(g), size);
         unlink(OWN(g->address));
+        if (size) wait_for_sensors(g);
     }
     unlink(OWN("away"));
     return OK;

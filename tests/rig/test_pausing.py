@@ -155,6 +155,7 @@ def test_memory_that_cannot_move_keeps_its_card(here, traits, card, under, cause
     train = Program("train", 80, *traits, card=card)
     gputui("run", "--detach", "--wait", "-g", card, "--", *under, *train.command)
     train.wait_for_work()
+    eventually(lambda: listed().get(train.pid, {}).get("memory_bytes"))  # an AMD card's files follow a moment later
     message = gputui("jobs", "pause", 1).stderr
     assert "stays held" in message and cause in message and cause in gputui("jobs").stdout
     assert train.is_stopped and devices("--no-opencl")[card]["availability"] == "held"
