@@ -226,7 +226,7 @@ def _note(device: Device, problem: Problem) -> str:
 
 
 def holders(claims: Sequence[Claim]) -> list[str]:
-    """Describe the jobs, tests and reservations that hold a card. Several jobs of one user are named together."""
+    """Describe the jobs and tests that hold a card, but no reservation. Several jobs of one user are named together."""
     jobs: dict[str | None, list[int]] = {}
     for claim in claims:
         if claim.kind == "job" and claim.job:
@@ -237,7 +237,7 @@ def holders(claims: Sequence[Claim]) -> list[str]:
             return describe_holder(claim)
         return f"jobs {join_and([str(id) for id in sorted(ids)])}" + (f" of {claim.user}" if claim.user else "")
 
-    return list(dict.fromkeys(map(named, claims)))
+    return list(dict.fromkeys(named(claim) for claim in claims if claim.kind != "reservation"))
 
 
 def has_unnamed_reservation(device: Device) -> bool:
@@ -260,7 +260,7 @@ def notes(device: Device) -> list[Span]:
         found.append((_reservation_note(device, device.reservation), "accent"))
     named = [(one.user, one.kind) for one in device.claims[:1]]
     others = [one for one in device.claims if (one.user, one.kind) not in named or one.holder_pid]
-    found += [(text, "accent") for text in holders([one for one in others if one.kind != "reservation"])]
+    found += [(text, "accent") for text in holders(others)]
     found += optional("power" in device.throttle, "power cap", "muted")
     if device.mask and device.mask.reason:
         found.append((device.mask.reason, "memory"))

@@ -41,9 +41,13 @@ def _explanation(device: Device) -> Line:
     return [(fault.meaning.label, style), (f": {fault.detail}", "muted")]
 
 
+def _in_column(text: Line, column: Column) -> Line:
+    """Return the text at the column's width, with the gap before it."""
+    return [(" " * column.gap, ""), *fitted(text, column.width)]
+
+
 def cell(data: RowData, column: Column) -> Line:
-    """Return the card's cell in this column, with the gap before it."""
-    return [(" " * column.gap, ""), *fitted(column.cell(data, column.width), column.width)]
+    return _in_column(column.cell(data, column.width), column)
 
 
 def cells(data: RowData, layout: Sequence[Column]) -> dict[str, Line]:
@@ -87,7 +91,7 @@ def partition_rows(device: Device, layout: Sequence[Column]) -> list[Line]:
         for column in layout[len(lead) :]:
             text = column.cell(data, column.width) if column.key in PARTITION_COLUMNS else []
             text = [(part.pci_address or part.uuid, "muted")] if column.key == "notes" else text
-            line += (" " * column.gap, ""), *fitted(text, column.width)
+            line += _in_column(text, column)
         lines.append(line)
     return lines
 

@@ -57,7 +57,7 @@ def draw(state: DashboardState, width: int) -> Drawn:
 
 def _status_lines(device: Device, width: int) -> list[Line]:
     """Return the card's health, availability and problems, for the top of the page."""
-    holders = ", ".join(card_text.holders([claim for claim in device.claims if claim.kind != "reservation"]))
+    holders = ", ".join(card_text.holders(device.claims))
     # Like the table, this never calls a faulty card free.
     is_idle_but_faulty = device.availability == "free" and device.health == "bad"
     use = [] if card_text.is_free(device) else card_text.use(device)

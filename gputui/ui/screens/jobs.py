@@ -73,6 +73,10 @@ class JobPage(Page):
     def action_remove(self) -> None:
         self.app.background.spawn_for_key(actions.remove(self.app))
 
+    def end_search(self) -> None:
+        """End the search, and stay at the same place in the log."""
+        self.app.view = self.app.view._replace(log=LogView(self.app.view.log.top))
+
     def follow_log(self) -> None:
         """End any search, and follow the log again. Otherwise a log that the user has left would stand still."""
         self.app.view = self.app.view._replace(log=LogView())
@@ -123,7 +127,7 @@ class Jobs(JobPage):
         """End the search; or else leave the log; or else clear the filter and selection; or else leave the page."""
         view = self.app.view
         if view.log.search and not self._table.is_active:
-            self.app.view = view._replace(log=LogView(view.log.top))
+            self.end_search()
         elif view.log != LogView() or not self._table.is_active:
             self.follow_log()
             self._table.focus()
@@ -194,8 +198,8 @@ class OneJob(JobPage):
 
     def action_back(self) -> None:
         """End the search, or else leave the page."""
-        if (view := self.app.view).log.search:
-            self.app.view = view._replace(log=LogView(view.log.top))
+        if self.app.view.log.search:
+            self.end_search()
         else:
             self.action_open()
 
