@@ -137,7 +137,7 @@ def judge_diagnosis(evidence: CardEvidence) -> Iterator[Remark]:
         yield Finding("no-readings", "warn", f"It could not be judged in full: {gap.detail}.", is_inconclusive=True)
     elif card.age_s is None and not card.fault and card.driver:
         remedy = " Persistence mode fixes a slow start." if card.driver == "nvidia" else ""
-        summary = f"It could not be read in time: its driver was slow to start, or the host's CPU is too busy.{remedy}"
+        summary = f"It could not be read in time: its driver was slow to start, or the host is too busy.{remedy}"
         yield Finding("no-readings", "warn", summary, is_inconclusive=True)
 
 

@@ -90,9 +90,9 @@ class CardState:
         return max((settings.stale_intervals - 1) * settings.interval_s, settings.first_reading_s)
 
     def is_hung(self, now: float) -> bool:
-        """Return whether a call to the card's driver has timed out, not counting time spent waiting for a CPU.
+        """Return whether a call to the card's driver has timed out, not counting waits for a CPU or a disk.
 
-        The CPU wait is only an estimate and can change, so a true result is kept until the card answers.
+        Those waits are only an estimate, which can change, so a true result is kept until the card answers.
         """
         if self.delivered_at is None:
             return False

@@ -100,7 +100,7 @@ class Child:
         return f"{self.exit_reason}: {printable(self.output[-1][:160])}" if self.output else self.exit_reason
 
     def starved_s(self, last_s: float) -> float:
-        """Return how many of the last `last_s` seconds the child waited for a CPU. Timeouts exclude that time."""
+        """Return how many of the last `last_s` seconds the child waited for a CPU or a disk. Timeouts exclude them."""
         return self._starvation.starved_s(last_s)
 
     def send_first_message(self, message: NamedTuple) -> None:

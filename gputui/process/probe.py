@@ -62,7 +62,7 @@ class Probe:
     def next_message(self, began_at: float, deadline_s: float, on_wait: Callable[[], None] = lambda: None) -> object:
         """Wait for the child's next message and return it, or return None if the child has exited or crashed.
 
-        Raises TimeoutError if the child hangs, and UnknownError if the child got too little CPU time, or was
+        Raises TimeoutError if the child hangs, and UnknownError if the host is too busy, or the child was
         suspended or killed from outside gputui. `on_wait` is called several times a second meanwhile.
         """
         while self._has_time(began_at, deadline_s) or not self._inbox.empty():

@@ -231,7 +231,7 @@ class CardTest:
         return stop
 
     def _check_silence(self) -> None:
-        """Stop a worker that has been silent too long. Time spent paused or waiting for a CPU is not a hang."""
+        """Stop a worker that has been silent too long. A pause, or a wait for a CPU or a disk, is not a hang."""
         assert self.worker
         silent_s = self._now() - self._received_at
         timeout_s = self._settings.worker_silence_s if self.stage == "running" else self._settings.driver_start_s

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
-from gputui.system.process_stats import ProcessStats, ProcessUsage, ThreadTimes
+from gputui.system.process_stats import DISK_WAITS, NETWORK_FILE_WAITS, ProcessStats, ProcessUsage, ThreadTimes
 
 TICKS_PER_SECOND, PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 MAX_CHARACTER_BYTES = 4
@@ -31,7 +31,7 @@ def _number(label: bytes, text: bytes) -> int:
     raise OSError(f"/proc has no {label.decode()} line")
 
 
-def _stat(pid: int, *fields: int) -> list[int]:
+def _stat(pid: int | str, *fields: int) -> list[int]:
     """Return fields of /proc/PID/stat by their numbers in proc(5). Field 2 is a name that may contain any character."""
     after_name = _read(f"{pid}/stat").rpartition(b")")[2].split()
     if len(after_name) <= max(fields) - 3:
@@ -51,6 +51,15 @@ def _threads(pid: int) -> list[int]:
     with suppress(OSError):
         return list(map(int, os.listdir(f"/proc/{pid}/task")))
     return []
+
+
+def _thread_times(folder: str) -> ThreadTimes:
+    ran_ns, waited_ns, _ = map(int, _read(f"{folder}/schedstat").split())
+    times = ThreadTimes(ran_ns / 1e9, waited_ns / 1e9, major_faults=_stat(folder, 12)[0])
+    with suppress(OSError):  # a kernel that is built without symbol names has no wchan
+        channel = os.fsdecode(_read(f"{folder}/wchan"))
+        return times._replace(waits_for_disk=bool(re.search(f"{DISK_WAITS}|{NETWORK_FILE_WAITS}", channel)))
+    return times
 
 
 @lru_cache(maxsize=1)
@@ -106,8 +115,7 @@ class LinuxProcessStats(ProcessStats):
         for process in self.family(pid, MAX_DESCENDANTS):  # a descendant may be a compiler
             for thread in _threads(process):
                 with suppress(OSError):
-                    ran_ns, waited_ns, _ = map(int, _read(f"{process}/task/{thread}/schedstat").split())
-                    times[thread] = ThreadTimes(ran_ns / 1e9, waited_ns / 1e9)
+                    times[thread] = _thread_times(f"{process}/task/{thread}")
         return times
 
     def started_s(self, pid: int) -> float:

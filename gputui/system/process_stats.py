@@ -7,6 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     import psutil
 
+# Patterns for the Linux kernel functions in which a thread sleeps. The first covers swap, and waits for free memory.
+DISK_WAITS = (
+    r"io_schedule|folio_wait|folio_lock|wait_on_page|lock_page|wait_on_buffer|lock_buffer|jbd2|balance_dirty"
+    r"|submit_bio|rq_qos_wait|blk_mq_get_tag|reclaim_throttle|congestion_wait|over_high"
+)
+NETWORK_FILE_WAITS = r"^_*(?:nfs|rpc_|fuse_|ptlrpc|request_wait_answer)"
+
 
 class ProcessUsage(NamedTuple):
     cpu_s: float
@@ -18,6 +25,8 @@ class ProcessUsage(NamedTuple):
 class ThreadTimes(NamedTuple):
     ran_s: float
     waited_s: float  # time spent runnable but waiting for a CPU
+    major_faults: int = 0  # the number of pages that had to be fetched from a file or from swap
+    waits_for_disk: bool = False  # at this moment; a network file system counts as a disk
 
 
 @contextmanager

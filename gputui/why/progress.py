@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 
 from gputui.model.inspection import Counters, Stacks, Waits
+from gputui.system.process_stats import DISK_WAITS, NETWORK_FILE_WAITS
 from gputui.why import frames
 from gputui.why.judgement import power_share
 from gputui.why.signals import Signals
@@ -31,11 +32,11 @@ WAITS = {
     r"accept": "waits for a connection",
     r"poll|select": "waits for a socket or a pipe",
     r"sk_wait|skb_wait|unix_stream|wait_woken|tty_read": "waits for input from a socket or a terminal",
-    r"nfs|rpc_|fuse|ptlrpc|request_wait": "waits for a network file system",
-    r"io_schedule|folio_wait|wait_on_page|jbd2|balance_dirty": "waits for a disk",
+    NETWORK_FILE_WAITS: "waits for a network file system",
+    DISK_WAITS: "waits for a disk",
     r"lock_inode|fcntl_setlk": "waits for a file lock",
     r"signal_stop|ptrace_stop": "is suspended",
-    r"^(?:os_|nv|uvm_|kfd_|amdgpu|dma_fence)": "waits for the GPU's driver",
+    r"^(?:os_|nv|uvm_|kfd_|amdgpu|i915_|xe_|dma_fence)": "waits for the GPU's driver",
 }
 REQUEST_WAITS = re.compile(r"accept|poll|select|skb_wait")
 SERVING_FUNCTIONS = ("accept", "serve_forever", "run_forever", "wait_for_termination")

@@ -1,6 +1,7 @@
-"""Tests that a child's wait for a CPU does not count as a hang, with fake times and with the real scheduler."""
+"""Tests that a child's wait for a CPU or a disk does not count as a hang, with fake times and with the real kernel."""
 
 import os
+import subprocess
 
 import pytest
 from support import Clock, write
@@ -9,6 +10,7 @@ from gputui.base.errors import UnknownError
 from gputui.process import probe
 from gputui.process.starvation import Starvation
 from gputui.system.process_stats import ThreadTimes
+from gputui.why.progress import describe_wait
 
 # The competing `yes` process must not be a descendant, or its CPU time would count as the child's.
 # It runs in the child's session, so it ends with that session.
@@ -21,6 +23,19 @@ def main():
     while True:
         pass
 """
+# The child's memory has to be read from the disk again and again, as on a host that is short of RAM.
+PAGING = """
+import mmap, os
+def main():
+    with open(f"{__file__}.data", "w+b") as file:
+        file.write(os.urandom(4096))
+        file.flush()
+        os.fsync(file.fileno())
+        while True:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            with mmap.mmap(file.fileno(), 0) as pages:
+                pages[0]
+"""
 
 
 class Child:
@@ -32,12 +47,14 @@ class Child:
         self.read_count += 1
         return dict(self.threads)
 
-    def advance(self, seconds, *, running, waiting, threads=(1,)):
+    def advance(self, seconds, *, running, waiting, threads=(1,), faults=0, blocked=False):
         """Advance the clock. `running` and `waiting` are the fractions of that time that each thread runs and waits."""
         self.clock.advance(seconds)
         before = {id: self.threads.get(id, ThreadTimes(0, 0)) for id in threads}
         self.threads = {
-            id: ThreadTimes(old.ran_s + running * seconds, old.waited_s + waiting * seconds)
+            id: ThreadTimes(
+                old.ran_s + running * seconds, old.waited_s + waiting * seconds, old.major_faults + faults, blocked
+            )
             for id, old in before.items()
         }
 
@@ -61,6 +78,15 @@ class Child:
 )
 def test_waiting_counts_as_starvation_only_up_to_one_full_core(shares, starved_s):
     assert Child().starved_s_after_silence(10, **shares) == pytest.approx(starved_s)
+
+
+@pytest.mark.parametrize("sign", [{"faults": 1}, {"blocked": True}])
+def test_waiting_for_a_disk_counts_once_and_only_while_it_lasts(sign):
+    child = Child()
+    assert child.starved_s_after_silence(6, running=0, waiting=0.5, threads=[1, 2], **sign) == pytest.approx(6)
+    child = Child()
+    child.starved_s_after_silence(6, running=0, waiting=0, threads=[1, 2], **sign)
+    assert child.starved_s_after_silence(4, since_s=6, running=0, waiting=0, threads=[1]) == pytest.approx(6)
 
 
 def test_earlier_starvation_does_not_excuse_a_later_hang():
@@ -105,3 +131,26 @@ def test_a_starved_probe_is_blamed_on_the_host(wrapper, tmp_path, monkeypatch):
     monkeypatch.setattr(probe, "MAX_STARVATION_S", 0.5)
     with pytest.raises(UnknownError, match="too busy"):
         wait_for(STARVED, 2, tmp_path, wrapper)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="this kernel does not count waits")
+def test_a_probe_that_waits_for_its_pages_is_blamed_on_the_host(tmp_path, monkeypatch):
+    if subprocess.getoutput(f"stat -f -c %T {tmp_path}") == "tmpfs":
+        pytest.skip("the temporary folder is not on a disk")
+    monkeypatch.setattr(probe, "MAX_STARVATION_S", 2)
+    with pytest.raises(UnknownError, match="too busy"):
+        wait_for(PAGING, 2, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("channel", "meaning"),
+    [
+        ("folio_wait_bit_common", "a disk"),
+        ("rpc_wait_bit_killable", "a network file system"),
+        ("request_wait_answer", "a network file system"),
+        ("i915_request_wait_timeout", "the GPU's driver"),
+        ("nvkm_gsp_rpc_push", "the GPU's driver"),
+    ],
+)
+def test_a_wait_for_a_gpu_is_not_mistaken_for_a_wait_for_a_file(channel, meaning):
+    assert describe_wait(channel) == f"waits for {meaning} ({channel})"
