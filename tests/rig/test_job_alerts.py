@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import NVIDIA, as_json, eventually, gputui, running, set_nvml, write
 from support.programs import in_background, script
-from support.queue import BIN, ONE, TWO, User, batch, schedulers
+from support.queue import BIN, ONE, TWO, User, batch, jobs, schedulers
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +53,22 @@ def test_log_text_stays_text_and_private_and_is_sent_once_beside_a_recorder_and_
     assert len(sent()) == 2 and not Path("ran").exists()
     assert "secret" not in User(BIN)("events").stdout
     assert b"secret" not in Path("/var/lib/gputui/history.sqlite").read_bytes()
+
+
+@ONE
+def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_the_next():
+    gputui("run", "--detach", "--", "sh", "-c", "until [ -e go ]; do sleep 0.1; done; exit 5")
+    gputui("run", "--detach", "--", "sh", "-c", "exit 3")
+    eventually(lambda: sent("job-failed"))
+    gputui("run", "--detach", "--", "sh", "-c", "exit 4")  # its alert is held back for a minute
+    eventually(lambda: len(jobs("list", "failed")) == 2)
+    schedulers()[0].kill()
+    eventually(lambda: not schedulers())
+    write("go", "")  # this job fails while there is no scheduler
+    eventually(lambda: len(jobs("list", "failed")) == 3)
+    gputui("run", "--detach", "--", "true")
+    eventually(lambda: sent("jobs-finished"))
+    assert [text.partition(":")[0] for text in sent("job-failed")] == ["job 2 failed", "2 jobs failed (1 and 3)"]
 
 
 @ONE
