@@ -115,6 +115,21 @@ def test_a_check_that_misses_the_planted_fault_cannot_pass(tmp_path, monkeypatch
         tests.Spinner(device, engines.FP32)
 
 
+@rig_of("rtx4090")
+def test_batches_stop_growing_when_one_holds_all_the_work():
+    import pyopencl as cl
+
+    from gputui.stress.worker import gpu
+    from gputui.stress.worker.arena import KernelPass, LaunchSizer
+
+    device = gpu.Gpu(cl.get_platforms()[0].get_devices()[0], gpu.SupervisorLink(iter(lambda: time.sleep(60), 0)))
+    sizes = []
+    for _ in range(500):  # a long `patterns` test has thousands of short rounds
+        work = LaunchSizer(iter([KernelPass(100, lambda _, groups: groups)]))
+        device.drive("", lambda size, work=work: sizes.append(size) or work.enqueue(size), work.has_more)
+    assert 100 <= max(sizes) <= 100 * gpu.MAX_GROWTH
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=lambda n: n.name)
 @rig_of("rtx4090", "fiji")
 def test_any_signal_ends_the_load(number):

@@ -148,11 +148,13 @@ class Gpu:
             now = time.perf_counter()
             # The time since a batch was queued is never less than its run time, so noise cannot make launches too long.
             growth = min(MAX_GROWTH, QUEUE_S / max(now - batch.queued_at, 1e-6))
-            self._sizes[key] = max(self._sizes[key], int(batch.size * growth)) if batch.amount else self._sizes[key]
+            is_last = not (more or pending)
+            if not is_last:  # the work may have run out before the last batch was full, so its time says nothing
+                self._sizes[key] = max(self._sizes[key], int(batch.size * growth))
             amount += batch.amount
             stalled_s += now - returned_at - QUEUE_S if now - returned_at > STALL_S else 0
             returned_at = now
-            if now - began_at >= SAMPLE_S or not (more or pending):
+            if now - began_at >= SAMPLE_S or is_last:
                 wire.send(Measured(measure, amount, now - began_at, stalled_s))
                 amount, stalled_s, began_at = 0, 0, now
 
