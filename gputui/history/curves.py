@@ -33,8 +33,11 @@ class _Spans:
         self.step_ms, self.from_ms, self.starts_ms = tier.step_ms, from_ms, array("q", sorted(rows))
         self._values = array("f", [nan if n is None else n for start_ms in self.starts_ms for n in rows[start_ms]])
 
-    def values_between(self, start_ms: float, end_ms: float) -> dict[str, float]:
+    def values_between(self, start_ms: float, end_ms: float) -> dict[str, float] | None:
+        """Return the known values of that time, or None if this resolution does not go back that far."""
         first, last = bisect_right(self.starts_ms, start_ms - self.step_ms), bisect_left(self.starts_ms, end_ms)
+        if not last:
+            return None
         values = self._values[first * len(SERIES) : last * len(SERIES)]
         known = {name: [n for n in values[at :: len(SERIES)] if n == n] for at, name in enumerate(SERIES)}
         return {name: max(own) if name in BY_PEAK else mean(own) for name, own in known.items() if own}
@@ -49,16 +52,17 @@ def _read(file: sqlite3.Connection, host: str, tier: Tier, period: Period) -> li
 def _earlier(
     tiers: list[_Spans], gaps: list[Period], known: Period, end_s: float, span_s: float
 ) -> Mapping[str, float] | None:
-    """Return a card's values for the `span_s` seconds up to `end_s`, at the finest resolution that has any.
+    """Return a card's values for the `span_s` seconds up to `end_s`, at the finest resolution that goes back that far.
 
-    The result is empty for a gap in the history, and None for a time before the history begins.
+    The result is empty for a gap in the history or in the card's readings, and None before the history begins.
     """
     start_ms, end_ms = min(known.end_ms, round(1000 * (end_s - span_s))), round(1000 * end_s)
     if end_ms <= known.start_ms:
         return None
     if (after := bisect_right(gaps, Period(start_ms))) and end_ms <= gaps[after - 1].end_ms:
         return {}
-    return next(filter(None, (tier.values_between(start_ms, end_ms) for tier in tiers if tier.from_ms <= start_ms)), {})
+    found = (tier.values_between(start_ms, end_ms) for tier in tiers if tier.from_ms <= start_ms)
+    return next((values for values in found if values is not None), {})
 
 
 def load_before(archive: Archive, host: str, until_ms: int) -> dict[SeriesKey, Backfill]:

@@ -139,6 +139,15 @@ def test_graphs_are_backfilled_from_the_history_and_keep_its_gaps(path):
     assert round(time_series.window("load", 365 * 86400).values[-1]) == 50
 
 
+@pytest.mark.parametrize("outage", [[card(0, state="stale", utilization_percent=50)], [card(0, state="lost")], []])
+def test_a_graph_has_a_gap_where_a_card_gave_no_readings_although_the_recorder_ran(path, outage):
+    silent = [at(second, *outage, card(1, utilization_percent=0)) for second in range(100, 160)]
+    archive = archive_of(path, [*working(range(100)), *silent, *working(range(160, 301))])
+    earlier = curves.load_before(archive, "rig", 1000 * (START_S + 303))[card(0).id, None]
+    loads = [earlier(START_S + second, 1).get("load") for second in (50, 115, 130, 145, 200)]
+    assert loads == [50, None, None, None, 50]
+
+
 def test_a_file_stays_within_its_limit_and_keeps_the_totals(path):
     archive = archive_of(path, working(range(0, 5 * HOUR + 1, 5)), MIB)
     assert MIB / 2 < path.stat().st_size <= MIB
