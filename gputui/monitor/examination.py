@@ -20,7 +20,7 @@ from gputui.why.explanation import MIN_READINGS, Explanation, explain_all, is_re
 from gputui.why.gathering import busy_main_pids, job_key, main_process, signals_of
 from gputui.why.judgement import NO_WORK_PERCENT
 from gputui.why.observation import Observation
-from gputui.why.refinement import CardEvidence, refine, with_pauses
+from gputui.why.refinement import CardEvidence, refine, with_idle_jobs, with_pauses
 from gputui.why.signals import Signals, Tally
 from gputui.why.stuck import JobEvidence
 
@@ -137,5 +137,5 @@ class Examination:
                 job = self._job(card) if one.id in spinning else JobEvidence(())
                 processes, holders = self._observe(self._pids_on(card)), self._holders.get(card.id, ())
                 refined = refine(one, CardEvidence(self._means(card), processes, job, holders), _sudo_why())
-                found.append(with_pauses(refined, card, self._tree.pids if self._tree else None))
+                found.append(with_pauses(with_idle_jobs(refined, card), card, self._tree.pids if self._tree else None))
         return found

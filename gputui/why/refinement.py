@@ -133,6 +133,14 @@ def refine(explanation: Explanation, evidence: CardEvidence, sudo_why: str) -> E
     return replace(explanation, where=tuple(sorted(lines, key=lambda where: -where.percent)), notes=tuple(notes))
 
 
+def with_idle_jobs(explanation: Explanation, card: Device) -> Explanation:
+    """Return the explanation with a note on each job that holds the idle card, such as one that hangs at its start."""
+    ids = [claim.job for claim in card.claims if claim.job and explanation.cause == "idle"][:MAX_DESCRIBED]
+    text = "Job {} holds the card without using it. Its owner can look into that with:"
+    notes = (Note(text.format(id), f"gputui jobs show {id}") for id in ids)
+    return replace(explanation, notes=(*explanation.notes, *notes))
+
+
 def with_pauses(explanation: Explanation, card: Device, pids: Collection[int] | None) -> Explanation:
     """Return the explanation with notes on the card's paused processes, and on a pause that would free its memory."""
     paused = [one for one in card.all_processes if one.paused_since]

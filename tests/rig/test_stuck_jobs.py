@@ -303,3 +303,10 @@ def test_list_and_ps_give_the_idle_time_that_the_recorder_has_seen():
         eventually(lambda: (as_json("ps")["processes"][0]["idle_s"] or 0) >= 5)
         assert as_json("list")["devices"][0]["processes"][0]["idle_s"] >= 5
         gputui("record", "--stop")
+
+
+@TWO
+def test_why_points_to_a_job_that_holds_a_card_without_opening_it():
+    id = detach(["sleep", "600"], "-g", 0)
+    held, free = as_json("why", "--duration", 1)["devices"]
+    assert [note["command"] for note in held["notes"]] == [f"gputui jobs show {id}"] and not free["notes"]
