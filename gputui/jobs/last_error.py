@@ -87,10 +87,9 @@ def _exceptions(lines: Sequence[str]) -> Iterator[_Exception]:
             starts.append((at, match))
         is_in_frames = bool(FRAME.match(line)) or (is_in_frames and line.startswith(" "))
     for (start, match), (end, _) in zip(starts, [*starts[1:], (len(lines), None)], strict=False):
-        message = match["message"]
-        message = (
-            "" if message is None else next(filter(None, map(str.strip, [message, *lines[start + 1 : end][:3]])), "")
-        )
+        own = [] if match["message"] is None else [match["message"], *lines[start + 1 : end][:3]]
+        first, second, *_ = *filter(None, map(str.strip, own)), "", ""
+        message = f"{first} {second}".strip() if first.endswith(":") else first  # such a line only introduces the cause
         yield _Exception(start, end, f"{match['type']}: {message}" if message else match["type"])
 
 

@@ -136,6 +136,7 @@ def test_a_lack_of_gpu_memory_is_recognised_with_the_size_that_was_asked_for(log
         (raised("KeyError: 1") + "Exception ignored in: __del__\n" + raised("OSError"), 1, "exception", "KeyError"),
         ("Exception in thread Thread-1:\n" + raised("OSError") + "loss is NaN", 1, "exit", "status 1"),
         (raised("ImportError: \n\nInstall einops"), 1, "exception", "ImportError: Install einops"),
+        (raised("RuntimeError: Error(s) in loading Net:\n\tMissing key(s): fc"), 1, "exception", "Net: Missing key(s)"),
         ("", 156, "exit", "status 156"),
         (raised(TORCH_LACK) + "[INFO] step\n" * 30, 139, "signal", "SIGSEGV"),
         (raised("JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory") + TRAINING * 9, 1, "exit", "status 1"),
