@@ -164,7 +164,8 @@ def judge_stress(evidence: CardEvidence) -> Iterator[Remark]:
                 "not-tested", "warn", f"There was no time for these tests: {join_and(missed)}.", is_inconclusive=True
             )
         if skipped := [name for name, test in record.tests.items() if test.status in ("skipped", "not-run")]:
-            yield Untested(f"the {', '.join(skipped)} test{'s' if skipped[1:] else ''}")
+            cause = ", since the check stops at the first fault" if record.verdict == "fail" else ""
+            yield Untested(f"the {join_and(skipped)} test{'s' if skipped[1:] else ''}{cause}")
         yield from (
             Untested(f"{name}, since gputui's test kernel may have a bug")
             for test in record.tests.values()

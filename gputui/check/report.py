@@ -49,8 +49,8 @@ def _list(items: Sequence[str]) -> str:
 
 def _findings(result: CheckResult) -> str:
     body = "".join(
-        f"<p>{html.badge(finding.severity)} <b>{escape(wording.describe_cards(cards))}, {escape(finding.code)}.</b> "
-        f"{escape(finding.summary)}</p>"
+        f"<p>{html.badge(wording.label(finding, cards))} "
+        f"<b>{escape(wording.describe_cards(cards))}, {escape(finding.code)}.</b> {escape(finding.summary)}</p>"
         for finding, cards in wording.findings(result)
     )
     return _section("Findings", body or html.paragraph("None."))
@@ -71,7 +71,7 @@ def _identities(cards: Sequence[CardResult]) -> str:
         {
             "Verdict": Cell(card.verdict, card.verdict),
             "Address": card.id,
-            "Compared with": card.model or "its own reported specifications, since no known model fits it",
+            "Model": card.model or "its specifications fit no model that gputui knows",
             "PCI id": card.pci_id,
             "Board": " ".join(filter(None, [card.board_maker, card.subsystem_id])),
             "VBIOS": card.vbios,

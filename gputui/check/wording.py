@@ -51,6 +51,12 @@ def findings(result: CheckResult) -> list[tuple[Finding, list[CardResult]]]:
     return sorted(shared.items(), key=lambda pair: SEVERITIES.index(pair[0].severity))
 
 
+def label(finding: Finding, cards: Iterable[CardResult]) -> str:
+    """Return the finding's severity, or "unsure" if the finding is why one of its cards has no verdict."""
+    is_undecided = any(card.verdict == "inconclusive" for card in cards)
+    return "unsure" if finding.is_inconclusive and is_undecided else finding.severity
+
+
 def untested(result: CheckResult) -> list[str]:
     own = (
         what if len(cards) == len(result.devices) else f"{what} ({describe_cards(cards)})"

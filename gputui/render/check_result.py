@@ -87,9 +87,8 @@ def lines_for_hosts(results: Sequence[CheckResult], width: int, *, has_all: bool
     return lines + wrapped("; ".join(gaps) + ".", width, "muted", ("Not tested  ", "muted"))
 
 
-def _finding(finding: Finding, whose: str, width: int, *, is_undecided: bool = False) -> list[Line]:
-    word = "unsure" if finding.is_inconclusive and is_undecided else finding.severity
-    lead = (f"{word.upper():<7}", STYLES[finding.severity])
+def _finding(finding: Finding, whose: str, width: int, cards: Sequence[CardResult] = ()) -> list[Line]:
+    lead = (f"{wording.label(finding, cards).upper():<7}", STYLES[finding.severity])
     return wrapped(f"{whose}{finding.code}: {finding.summary}", width, "", lead)
 
 
@@ -99,7 +98,7 @@ def _findings(result: CheckResult, width: int) -> list[list[Line]]:
             finding,
             f"{wording.describe_cards(cards)}, " if result.devices[1:] else "",
             width,
-            is_undecided=any(card.verdict == "inconclusive" for card in cards),
+            cards,
         )
         for finding, cards in wording.findings(result)
     ]

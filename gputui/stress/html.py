@@ -17,7 +17,8 @@ th, td { padding: .15rem 1.4rem .15rem 0; vertical-align: top } td:first-child {
 .pair > * { flex: 1 1 22rem; margin: 0; align-self: start }
 .badge { color: #fff; border-radius: 4px; padding: .1em .5em; text-transform: uppercase; font-size: .85em }
 .badge.pass, .badge.accept { background: #18794e } .badge.fail, .badge.reject { background: #c62a2f }
-.badge.inconclusive, .badge.running, .badge.warn { background: #8f6400 } .badge.note { background: #5b6575 }
+.badge.inconclusive, .badge.running, .badge.unsure, .badge.warn { background: #8f6400 }
+.badge.note { background: #5b6575 }
 td.reject { color: #c62a2f; font-weight: 700 } td.warn { color: #8f6400; font-weight: 700 }
 .wide { overflow-x: auto } .wide td { white-space: nowrap }
 .dense { font-size: 11.5px } .dense td, .dense th { padding-right: .7rem } ul { margin: .4rem 0; padding-left: 1.2rem }
