@@ -210,7 +210,8 @@ def _jobs(parser: Parser) -> None:
         "jobs",
         metavar="JOBS",
         nargs="*",
-        help="numbers such as 3,5-9, a name, or all, waiting, paused, running, done, failed, stopped or vanished",
+        help="numbers such as 3,5-9, a name, or all, waiting, paused, running, stalled, done, failed, stopped "
+        "or vanished",
     )
     parser.flag("--json", AS_JSON)
     parser.add_argument("-f", "--follow", action="store_true", help="keep showing the logs until the jobs end")

@@ -121,12 +121,14 @@ def _retry(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
             f"run `gputui jobs retry {numbers}`"
         )
     if running := [job.id for job in jobs if job.id not in queued and job.is_active and not outcome.refusals]:
-        _skip(running, "still running or paused", chosen, outcome)
+        _skip(running, "still running or paused, and must be stopped first", chosen, outcome)
     outcome.raise_if_refused()
     if not queued and (waiting := [job.id for job in jobs if job.is_queued]):
         output.print_message(f"{named(waiting)} in the queue already")
     elif not queued:
-        output.print_message("none of those jobs has failed; to repeat one that succeeded, give its own number")
+        output.print_message(
+            "none of those jobs has failed; stop one that is running first, or give the number of one that succeeded"
+        )
     return SUCCESS
 
 

@@ -167,7 +167,7 @@ def _list_unread(machine: MachineEvidence, cards: Sequence[Device]) -> list[str]
         unread.append("whether a test kernel runs on the cards, which needs gputui installed on this host")
     for card in cards:
         if card.id in machine.probes.list_only and machine.drivers_offering(card):
-            unread.append(f"whether a test kernel runs on {card.id}, which someone else is using")
+            unread.append(f"whether a test kernel runs on {card.id}, which is in use or reserved")
         if fault := card.has(*UNEXPLAINED_PROBLEMS):
             unread.append(f"the sensors of {card.id}: {fault.detail}")
     return list(dict.fromkeys(unread))

@@ -38,7 +38,7 @@ def explain(what: str, error: BaseException) -> str:
     if (repeated := (what, cause_of(error))) not in _logged:  # an error at every redraw would otherwise flood the log
         _logged.append(repeated)
         write(f"{what} failed", error)
-    return f"{what} failed: {describe_resource_limit(error) or cause_of(error)}. See {paths.log_file()} for details"
+    return f"{what} failed: {describe_resource_limit(error) or cause_of(error)} (see {paths.log_file()} for details)"
 
 
 def last_lines(limit: int) -> list[str]:
