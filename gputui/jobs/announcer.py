@@ -72,19 +72,19 @@ def describe_stalled(jobs: Sequence[Job], now_s: float) -> str:
 
 
 class Announcer:
-    def __init__(self, store: Store, context_key: str, announced_s: float) -> None:
-        """Announce the jobs that end after `announced_s`, which may be long ago if the last scheduler was killed."""
+    def __init__(self, store: Store, context_key: str) -> None:
         self._store, self._context_key = store, context_key
         self._config_ns, self.settings = storage.changed_ns(config.config_file()), config.load_or_default(log.write)
         self._command: AlertCommand | None = None
         self._failed, self._stalled = Throttle(), Throttle()
         self._stalled_jobs: dict[int, Job] = {}  # as they were when they stalled
-        self._results: dict[int, str] = {}  # the latest result of each job that has ended since `announced_s`
+        self._results: dict[int, str] = {}  # the latest result of each job that has ended since this scheduler started
         self._polled_at = self._ended_at = -inf
-        self._read_s, self._seen = announced_s, set[Ending]()
+        self._read_s, self._seen = time.time(), set[Ending]()
+        self._new_endings()
         with suppress(GputuiError), store.read() as tables:
-            recent = tables.endings_after(announced_s - LATE_S, context_key)
-            self._seen = {ending for ending in recent if ending.ended_s <= announced_s}
+            for id in tables.ids_unannounced():  # a scheduler was killed, or none was running when these failed
+                self._failed.add(id, time.monotonic())
 
     def add_stalled(self, job: Job) -> None:
         self._stalled_jobs[job.id] = job
@@ -107,14 +107,10 @@ class Announcer:
             if ending.kind in ("failed", "vanished"):
                 self._failed.add(ending.id, now)
 
-    def poll(self) -> float | None:
-        """Send the alerts that are due. If one was about failed jobs, return the time up to which all are announced."""
-        if time.monotonic() - self._polled_at < POLL_S:
-            return None
-        self._collect()
-        had_failures = bool(self._failed.ids)
-        self._send_due(self._polled_at)
-        return self._read_s if had_failures and not self._failed.ids else None
+    def poll(self) -> None:
+        if time.monotonic() - self._polled_at >= POLL_S:
+            self._collect()
+            self._send_due(self._polled_at)
 
     def _send_due(self, now_s: float) -> None:
         if not (self._failed.ids or self._stalled.ids):
@@ -123,7 +119,8 @@ class Announcer:
             failed_ids, stalled_ids = (
                 one.take(now_s, self.settings.alert_hold_s) for one in (self._failed, self._stalled)
             )
-            failed = [job for job in tables.get_many(dict.fromkeys(failed_ids)) if job.has_failed]
+            ended = tables.get_many(dict.fromkeys(failed_ids))
+            failed = [job for job in ended if job.has_failed and job.announced_end != job.ended]
             # A job that has ended meanwhile is reported as failed, and one that has got going again needs no alert.
             current = tables.get_many(dict.fromkeys(stalled_ids))
         stalled = [self._stalled_jobs[job.id] for job in current if job.is_stalled or (job.is_active and job.is_retry)]
@@ -131,6 +128,8 @@ class Announcer:
             self._send("job-stalled", "warning", describe_stalled(stalled, time.time()))
         if failed:
             self._send("job-failed", "error", describe_failed(failed))
+            with suppress(GputuiError), self._store.write() as tables:  # at worst, the next scheduler repeats the alert
+                tables.mark_announced(failed)
 
     def _send(self, code: str, severity: Severity, message: str) -> None:
         if code in self.settings.alerts_ignored:

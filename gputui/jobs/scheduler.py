@@ -65,13 +65,13 @@ def _start_supervisor(dispatch: Dispatch) -> forking.Fork | subprocess.Popen[byt
 
 
 class Scheduler:
-    def __init__(self, store: Store, context_key: str, pid_file_inode: int, announced_s: float) -> None:
+    def __init__(self, store: Store, context_key: str, pid_file_inode: int) -> None:
         self._store, self._context_key, self._pid_file_inode = store, context_key, pid_file_inode
         self._pid_file, self._install = schedulers.pid_file(store, context_key), Install()
         self._delays = Delays(store, self._install)
         self._allocator = CardAllocator(store, self._delays)
         self._orphans = Orphans(store, self._awaited_pids)
-        self._announcer = Announcer(store, context_key, announced_s)
+        self._announcer = Announcer(store, context_key)
         self._watcher = JobWatcher(store, self._announcer.add_stalled)
         self._inbox: Inbox[tuple[Child, object]] = Inbox()
         self._children: dict[Child, int] = {}  # the number of the job that each of this scheduler's supervisors has
@@ -147,8 +147,7 @@ class Scheduler:
     def _watch(self, running: Sequence[Job]) -> None:
         try:
             self._watcher.check(running, self._allocator.cards, self._announcer.settings, self._children.values())
-            if announced_s := self._announcer.poll():
-                schedulers.set_announced(self._pid_file, announced_s)
+            self._announcer.poll()
         except Exception as error:  # the queue must keep moving
             log.explain("watching the jobs", error)
 
@@ -258,5 +257,5 @@ def main() -> None:
     with suppress(OSError):
         os.chdir("/")
     gc.freeze()  # a collection would write to every object, and so end the sharing of memory with the supervisors
-    database, context_key, pid_file_inode, announced_s = sys.argv[1:]
-    Scheduler(Store(Path(database)), context_key, int(pid_file_inode), float(announced_s)).run()
+    database, context_key, pid_file_inode = sys.argv[1:]
+    Scheduler(Store(Path(database)), context_key, int(pid_file_inode)).run()

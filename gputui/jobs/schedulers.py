@@ -1,14 +1,10 @@
 """Finds and starts the scheduler processes, which start queued jobs.
 
 Each submission context (user, limits, sandbox) has one scheduler, for as long as it has jobs that run or wait.
-
-The modification time of a scheduler's PID file says up to when its failed jobs have been announced. A scheduler that is
-killed leaves the file behind, and so the next one sends the alerts that are still owed.
 """
 
 import os
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -72,11 +68,6 @@ def find_all(store: Store) -> dict[str, SchedulerInfo]:
     return {key: scheduler for key in keys if (scheduler := find(store, key))}
 
 
-def set_announced(path: Path, time_s: float) -> None:
-    with suppress(OSError):  # at worst, an alert is sent twice
-        os.utime(path, (time_s, time_s))
-
-
 def start(store: Store, context_key: str) -> None:
     """Start a scheduler process. Call this under `store.locked()`.
 
@@ -84,18 +75,14 @@ def start(store: Store, context_key: str) -> None:
     """
     path = pid_file(store, context_key)
     env = {name: value for name, value in environment.unmasked(os.environ).items() if name not in PER_JOB_VARIABLES}
-    killed_ns = None if find(store, context_key) else storage.changed_ns(path)  # a living one sends its own alerts
-    announced_s = (killed_ns or time.time_ns()) / 1e9
     with storage.writing(path):
         storage.delete(path)
         with path.open("x") as file:
             SYSTEM.give_to_folder_owner(path)
             kept = [file.fileno()] if SYSTEM.has_inherited_locks and SYSTEM.lock(file.fileno(), wait=False) else []
-            inode = os.fstat(file.fileno()).st_ino
-            arguments = [os.fspath(store.path.absolute()), context_key, str(inode), str(announced_s)]
+            arguments = [os.fspath(store.path.absolute()), context_key, str(os.fstat(file.fileno()).st_ino)]
             process = daemon.start("the scheduler", "gputui.jobs.scheduler", arguments, env=env, pass_fds=kept)
             file.write(storage.as_text("scheduler", SchedulerInfo(ProcessId.of(process.pid), INSTALL)))
-    set_announced(path, announced_s)
 
 
 def ensure(store: Store, context_key: str) -> None:

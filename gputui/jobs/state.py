@@ -122,6 +122,7 @@ class Job(Record):
     status: int | None = None
     reason: Reason | None = None
     ended: str | None = None
+    announced_end: str | None = None  # equals `ended` once an alert about that failure has been sent
     has_old_supervisor: bool = False  # a supervisor of an earlier release is running the job
     revision: int = 0  # the number of saved changes
     submission: Submission = field(default=NO_SUBMISSION, metadata=PRIVATE)  # stored in a table of its own

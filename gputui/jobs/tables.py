@@ -194,6 +194,13 @@ class Tables:
             ended_after_s,
         )
 
+    def ids_unannounced(self) -> list[int]:
+        """Return the failed jobs that neither an alert nor `jobs wait` has reported, in the order that they ended."""
+        return self._column(
+            "SELECT id FROM jobs WHERE kind IN ('failed', 'vanished') AND NOT is_reported"
+            " AND json_extract(record, '$.announced_end') IS NOT json_extract(record, '$.ended') ORDER BY +ended_s"
+        )
+
     def ids_submitted_with(self, id: int) -> list[int]:
         return self._column("SELECT id FROM jobs WHERE submission = (SELECT submission FROM jobs WHERE id = ?)", id)
 
@@ -329,6 +336,10 @@ class Tables:
     def mark_reported(self, ids: Iterable[int]) -> None:
         query = "UPDATE jobs SET is_reported = 1 WHERE id = ? AND ended_s IS NOT NULL AND NOT is_reported"
         self._database.executemany(query, ((id,) for id in ids))
+
+    def mark_announced(self, jobs: Iterable[Job]) -> None:
+        query = "UPDATE jobs SET record = json_set(record, '$.announced_end', ?) WHERE id = ?"
+        self._database.executemany(query, ((job.ended, job.id) for job in jobs))
 
     def delete(self, jobs: Sequence[Job]) -> None:
         """Delete the jobs. Once a batch has no jobs left, delete it and its saved environment variables too."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -55,8 +56,9 @@ def test_log_text_stays_text_and_private_and_is_sent_once_beside_a_recorder_and_
     assert b"secret" not in Path("/var/lib/gputui/history.sqlite").read_bytes()
 
 
+@pytest.mark.parametrize("wrapper", [[], ["nice"]])  # a job with another nice value has a scheduler of its own
 @ONE
-def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_the_next():
+def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_the_next(wrapper):
     gputui("run", "--detach", "--", "sh", "-c", "until [ -e go ]; do sleep 0.1; done; exit 5")
     gputui("run", "--detach", "--", "sh", "-c", "exit 3")
     eventually(lambda: sent("job-failed"))
@@ -66,8 +68,9 @@ def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_
     eventually(lambda: not schedulers())
     write("go", "")  # this job fails while there is no scheduler
     eventually(lambda: len(jobs("list", "failed")) == 3)
-    gputui("run", "--detach", "--", "true")
-    eventually(lambda: sent("jobs-finished"))
+    for _ in range(2):
+        subprocess.run([*wrapper, "gputui", "run", "--detach", "--", "true"], check=True)
+        eventually(lambda: not schedulers())
     assert [text.partition(":")[0] for text in sent("job-failed")] == ["job 2 failed", "2 jobs failed (1 and 3)"]
 
 
