@@ -64,5 +64,6 @@ class Starvation:
         first = min(early, key=lambda sample: abs(now - last_s - sample.at))
         span_s = last.at - first.at
         # A child that got a whole core lost nothing, even if its own threads competed, as when a hung driver spins.
-        cpu_s = max(0, min(last.waited_s - first.waited_s, span_s - (last.ran_s - first.ran_s)))
-        return last_s * min(1, (cpu_s + last.disk_s - first.disk_s) / span_s)
+        waited_s = last.waited_s - first.waited_s + last.disk_s - first.disk_s
+        lost_s = min(waited_s, span_s - (last.ran_s - first.ran_s))
+        return last_s * max(0, lost_s) / span_s

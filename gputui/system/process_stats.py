@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     import psutil
 
-# Patterns for the Linux kernel functions in which a thread sleeps. The first covers swap, and waits for free memory.
+# Patterns for the Linux kernel functions in which a thread sleeps.
+# The first also matches waits for swap and for free memory.
 DISK_WAITS = (
-    r"io_schedule|folio_wait|folio_lock|wait_on_page|lock_page|wait_on_buffer|lock_buffer|jbd2|balance_dirty"
+    r"io_schedule|folio_wait|folio_lock|wait_on_page|_lock_page|wait_on_buffer|lock_buffer|jbd2|balance_dirty"
     r"|submit_bio|rq_qos_wait|blk_mq_get_tag|reclaim_throttle|congestion_wait|over_high"
 )
 NETWORK_FILE_WAITS = r"^_*(?:nfs|rpc_|fuse_|ptlrpc|request_wait_answer)"

@@ -25,7 +25,7 @@ def main():
 """
 # The child's memory has to be read from the disk again and again, as on a host that is short of RAM.
 PAGING = """
-import mmap, os
+import mmap, os, time
 def main():
     with open(f"{__file__}.data", "w+b") as file:
         file.write(os.urandom(4096))
@@ -35,6 +35,7 @@ def main():
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             with mmap.mmap(file.fileno(), 0) as pages:
                 pages[0]
+            time.sleep(0.02)
 """
 
 
@@ -74,6 +75,8 @@ class Child:
         ({"running": 0.1, "waiting": 0.9}, 9),
         ({"running": 0.1, "waiting": 0.9, "threads": range(2)}, 8),
         ({"running": 0.1, "waiting": 0.4}, 4),
+        ({"running": 0.2, "waiting": 0, "blocked": True}, 8),
+        ({"running": 1, "waiting": 0, "faults": 1}, 0),
     ],
 )
 def test_waiting_counts_as_starvation_only_up_to_one_full_core(shares, starved_s):
