@@ -163,9 +163,10 @@ def judge_stress(evidence: CardEvidence) -> Iterator[Remark]:
             yield Finding(
                 "not-tested", "warn", f"There was no time for these tests: {join_and(missed)}.", is_inconclusive=True
             )
-        if skipped := [name for name, test in record.tests.items() if test.status in ("skipped", "not-run")]:
-            cause = ", since the check stops at the first fault" if record.verdict == "fail" else ""
-            yield Untested(f"the {join_and(skipped)} test{'s' if skipped[1:] else ''}{cause}")
+        stopped = ", since the check stops at the first fault" if record.verdict == "fail" else ""
+        for status, cause in (("skipped", ""), ("not-run", stopped)):
+            if names := [name for name, test in record.tests.items() if test.status == status]:
+                yield Untested(f"the {join_and(names)} test{'s' if names[1:] else ''}{cause}")
         yield from (
             Untested(f"{name}, since gputui's test kernel may have a bug")
             for test in record.tests.values()

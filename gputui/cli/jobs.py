@@ -127,7 +127,7 @@ def _retry(catalog: Catalog, chosen: JobSelection, arguments: Namespace) -> int:
         output.print_message(f"{named(waiting)} in the queue already")
     elif not queued:
         output.print_message(
-            "none of those jobs has failed; stop one that is running first, or give the number of one that succeeded"
+            "none of those jobs has failed, so nothing is retried; to repeat one that succeeded, give its own number"
         )
     return SUCCESS
 
