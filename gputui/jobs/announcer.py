@@ -1,6 +1,5 @@
 """Raises the alerts about jobs: `job-failed`, `job-stalled` and `jobs-finished`. The scheduler runs this code."""
 
-import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -78,13 +77,14 @@ class Announcer:
         self._command: AlertCommand | None = None
         self._failed, self._stalled = Throttle(), Throttle()
         self._stalled_jobs: dict[int, Job] = {}  # as they were when they stalled
-        self._results: dict[int, str] = {}  # the latest result of each job that has ended since this scheduler started
+        self._submission_ids: set[int] = set()  # of the jobs that have ended since this scheduler started
         self._polled_at = self._ended_at = -inf
         self._read_s, self._seen = time.time(), set[Ending]()
         self._new_endings()
         with suppress(GputuiError), store.read() as tables:
-            for id in tables.ids_unannounced():  # a scheduler was killed, or none was running when these failed
-                self._failed.add(id, time.monotonic())
+            for job in tables.get_many(tables.ids_unannounced()):  # a scheduler was killed, or none was running
+                self._failed.add(job.id, time.monotonic())
+                self._submission_ids.add(job.submission.id)
 
     def add_stalled(self, job: Job) -> None:
         self._stalled_jobs[job.id] = job
@@ -102,7 +102,7 @@ class Announcer:
         if (config_ns := storage.changed_ns(config.config_file())) != self._config_ns:
             self._config_ns, self.settings, self._command = config_ns, config.load_or_default(log.write), None
         for ending in self._new_endings():
-            self._results[ending.id] = sys.intern(ending.kind)
+            self._submission_ids.add(ending.submission_id)
             self._ended_at = now
             if ending.kind in ("failed", "vanished"):
                 self._failed.add(ending.id, now)
@@ -154,7 +154,8 @@ class Announcer:
             self._send_due(inf)
             with self._store.read() as tables:
                 is_empty = not (tables.ids_of_kind("running", 1) or tables.ids_of_kind("waiting", 1))
-            if is_empty and (counts := Counter(self._results.values())).keys() - {"stopped"}:
+                counts = tables.count_by_kind(self._submission_ids)  # whole batches, as `jobs wait` counts them
+            if is_empty and counts.keys() - {"stopped"}:
                 results = ", ".join(f"{number:,} {kind}" for kind, number in sorted(counts.items()))
                 self._send("jobs-finished", "note", f"all your jobs have ended: {results}")
         if self._command:

@@ -6,6 +6,7 @@ submitting a job reads only a few rows.
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -51,6 +52,7 @@ class Totals(NamedTuple):
 
 
 class Ending(NamedTuple):
+    submission_id: int
     id: int
     kind: str
     ended_s: float
@@ -216,7 +218,11 @@ class Tables:
     def endings_after(self, time_s: float, context_key: str) -> set[Ending]:
         """Return the jobs of one scheduler that ended after this time."""
         rows = self._database.execute("SELECT submission, id, kind, ended_s FROM jobs WHERE ended_s > ?", [time_s])
-        return {Ending(*row) for id, *row in rows.fetchall() if self.submission(id).context_key == context_key}
+        return {Ending(*row) for row in rows.fetchall() if self.submission(row[0]).context_key == context_key}
+
+    def count_by_kind(self, submission_ids: Iterable[int]) -> Counter[str]:
+        query = "SELECT kind FROM jobs WHERE submission = ?"
+        return Counter(kind for id in submission_ids for (kind,) in self._database.execute(query, [id]))
 
     def ids_stalled(self) -> list[int]:
         return [job.id for job in self.with_supervisors() if job.is_stalled]

@@ -75,6 +75,17 @@ def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_
 
 
 @ONE
+def test_the_last_alert_counts_a_whole_batch_although_its_scheduler_was_killed():
+    gputui("run", "--batch", batch("exit 1", "until [ -e go ]; do sleep 0.1; done", "true"))
+    eventually(lambda: sent("job-failed") and jobs("list", "running"))
+    schedulers()[0].kill()
+    eventually(lambda: not schedulers())
+    gputui("jobs", "retry", "waiting")
+    write("go", "")
+    assert eventually(lambda: sent("jobs-finished")) == ["all your jobs have ended: 2 done, 1 failed"]
+
+
+@ONE
 def test_submitting_a_job_warns_of_an_alert_command_that_cannot_work():
     assert "nosuchprogram" in gputui("run", "--detach", "--", "true", GPUTUI_ALERTS_COMMAND="nosuchprogram hi").stderr
 
