@@ -19,6 +19,7 @@ from gputui.store.sqlite import query_number
 from gputui.system import SYSTEM
 
 By = Literal["user", "gpu", "host"]
+Piece = tuple[Tier, Period, float]  # see `_pieces`
 HOUR_MS, KWH_J = 3_600_000, 3_600_000
 WHOLE_SHARE = 0.999  # finer data counts as unpruned if it covers this share of a coarse bucket's recorded time
 HOST_AND_PERIOD_FILTER = "card IN (SELECT card FROM cards WHERE host = ?) AND start_ms >= ? AND start_ms < ?"
@@ -51,6 +52,7 @@ class Usage:
     covered_percent: float
     rows: list[UsageRow]
     left_out: tuple[str, ...] = ()  # why the totals are known to be partial
+    unmeasured_gpu_hours: float = 0  # the recorded time in which a card gave no power reading
 
 
 def _is_complete_in(file: sqlite3.Connection, host: str, span: Period, fine: Tier, coarse: Tier) -> bool:
@@ -64,9 +66,7 @@ def _is_complete_in(file: sqlite3.Connection, host: str, span: Period, fine: Tie
     return fine_ms >= WHOLE_SHARE * coarse_ms
 
 
-def _pieces(
-    file: sqlite3.Connection, host: str, period: Period, tiers: Sequence[Tier]
-) -> Iterator[tuple[Tier, Period, float]]:
+def _pieces(file: sqlite3.Connection, host: str, period: Period, tiers: Sequence[Tier]) -> Iterator[Piece]:
     """Split `period` into parts to query, and yield each as (resolution, time range, weight of its sums).
 
     Whole time buckets come from the coarsest resolution in `tiers`. A partial bucket at either end comes from a finer
@@ -88,9 +88,17 @@ def _pieces(
             yield tier, span, sum(part.overlap_ms(period) for part in recorded) / recorded_ms
 
 
-def _rows(file: sqlite3.Connection, host: str, period: Period) -> Iterator[UsageRow]:
+def _unmeasured_ms(file: sqlite3.Connection, host: str, pieces: Iterable[Piece]) -> float:
+    total_ms = 0.0
+    for tier, span, share in pieces:
+        query = f"SELECT total(power_unknown_ms) FROM {tier.table('readings')} WHERE {HOST_AND_PERIOD_FILTER}"
+        total_ms += share * (query_number(file, query, host, *span) or 0)
+    return total_ms
+
+
+def _rows(file: sqlite3.Connection, host: str, pieces: Iterable[Piece]) -> Iterator[UsageRow]:
     uses = defaultdict[tuple[int, str], Use](Use)
-    for tier, span, share in _pieces(file, host, period, TIERS):
+    for tier, span, share in pieces:
         query = f"SELECT card, user, total(held_ms), sum(busy_ms), sum(energy_j) FROM {tier.table('uses')}"
         for card, user, *amounts in file.execute(
             f"{query} WHERE {HOST_AND_PERIOD_FILTER} GROUP BY card, user", [host, *span]
@@ -157,14 +165,16 @@ def summarize(archive: Archive, since_s: float | None, until_s: float | None, by
         raise GputuiError("that period has not begun yet")
     period, taken = Period(start_ms, end_ms), defaultdict[str, list[Period]](list)
 
-    def read(file: sqlite3.Connection) -> list[UsageRow]:
+    def read(file: sqlite3.Connection) -> tuple[list[UsageRow], float]:
         left = {host: subtract_periods(period, taken[host]) for host in extents}
-        rows = [row for host, parts in left.items() for part in parts for row in _rows(file, host, part)]
+        pieces = {host: [one for part in left[host] for one in _pieces(file, host, part, TIERS)] for host in left}
+        rows = [row for host, own in pieces.items() for row in _rows(file, host, own)]
+        unmeasured_ms = sum(_unmeasured_ms(file, host, own) for host, own in pieces.items())
         for host, parts in left.items():
             taken[host] += [own for part in parts for own in recorded_periods(file, host, part)]
-        return rows
+        return rows, unmeasured_ms
 
-    rows = [row for own in archive.read_each(read) for row in own]
+    found = archive.read_each(read)
     missed_ms = sum(
         gap.overlap_ms(period) for gap in subtract_periods(period, (p for own in taken.values() for p in own))
     )
@@ -174,8 +184,9 @@ def summarize(archive: Archive, since_s: float | None, until_s: float | None, by
         until=clock.timestamp(end_ms / 1000),
         by=by,
         covered_percent=round(100 - 100 * missed_ms / (end_ms - start_ms), 4) if end_ms > start_ms else 0,
-        rows=grouped(rows, by),
+        rows=grouped((row for rows, _ in found for row in rows), by),
         left_out=archive.left_out(since_s),
+        unmeasured_gpu_hours=round(sum(unmeasured_ms for _, unmeasured_ms in found) / HOUR_MS, 9),
     )
 
 
@@ -193,4 +204,5 @@ def merge_hosts(by_host: Mapping[str, Usage], by: By) -> Usage:
         covered_percent=round(sum(shares) / len(shares), 4),
         rows=grouped(rows, by),
         left_out=tuple(f"{host}: {reason}" for host, own in by_host.items() for reason in own.left_out),
+        unmeasured_gpu_hours=sum(own.unmeasured_gpu_hours for own in by_host.values()),
     )

@@ -94,12 +94,7 @@ def _finding(finding: Finding, whose: str, width: int, cards: Sequence[CardResul
 
 def _findings(result: CheckResult, width: int) -> list[list[Line]]:
     return [
-        _finding(
-            finding,
-            f"{wording.describe_cards(cards)}, " if result.devices[1:] else "",
-            width,
-            cards,
-        )
+        _finding(finding, f"{wording.describe_cards(cards)}, " if result.devices[1:] else "", width, cards)
         for finding, cards in wording.findings(result)
     ]
 

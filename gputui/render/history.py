@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from gputui.history.usage import Usage, UsageRow
 
 NAME_WIDTH, MIN_BAR_WIDTH, MAX_BAR_WIDTH = 24, 8, 30
+MIN_UNMEASURED_HOURS = 0.01  # some cards need two readings for their first power figure
+SHORT_PERIOD_S = 600  # the ends of a shorter period are shown to the second
 
 
 def event_lines(event: Event, width: int | None, *, has_hosts: bool, has_date: bool = True) -> list[Line]:
@@ -45,10 +47,14 @@ def usage_lines(usage: "Usage", width: int) -> list[Line]:
     if usage.since == usage.until and not usage.rows:
         return wrapped("Nothing was recorded in that period.", width, "muted")
     percent = f"{usage.covered_percent:.0f}" if 1 <= usage.covered_percent <= 99 else f"{usage.covered_percent:.4g}"
-    period = f"From {clock.to_the_minute(usage.since)} to {clock.to_the_minute(usage.until)}"
-    head = wrapped(f"{period}, of which {percent} % was recorded.", width, "muted")
+    is_short = clock.epoch_s(usage.until) - clock.epoch_s(usage.since) < SHORT_PERIOD_S
+    since, until = map(clock.readable if is_short else clock.to_the_minute, (usage.since, usage.until))
+    head = wrapped(f"From {since} to {until}, of which {percent} % was recorded.", width, "muted")
     if usage.left_out:
         head += wrapped("Part of the history cannot be read, so these totals may be too low.", width, "warning")
+    if usage.unmeasured_gpu_hours >= MIN_UNMEASURED_HOURS:
+        hours = f"{usage.unmeasured_gpu_hours:,.2f} GPU-hours"
+        head += wrapped(f"Cards gave no power reading for {hours}, so the totals may be too low.", width, "muted")
     if not usage.rows:
         return head
     has_hosts = len({row.host for row in usage.rows}) > 1

@@ -114,7 +114,7 @@ def running_s(job: Job) -> float:
 
 
 def total_run_s(job: Job) -> float | None:
-    """Return the total duration of the job's attempts, or None if no duration is known."""
+    """Return the total duration of the job's attempts, or None if it is unknown."""
     if not all(attempt.started for attempt in job.attempts):  # releases before 2.0 did not time every attempt
         return None
     times_s = [attempt.duration_s for attempt in job.attempts if attempt.duration_s is not None]

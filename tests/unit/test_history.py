@@ -21,6 +21,7 @@ from gputui.model.readings import Process
 from gputui.model.snapshot import Event
 from gputui.monitor.time_series import TimeSeries
 from gputui.process.identity import ProcessId
+from gputui.render.history import usage_lines
 from gputui.store.config import Settings
 from gputui.system import SYSTEM, linux_hardware
 
@@ -146,6 +147,14 @@ def test_a_graph_has_a_gap_where_a_card_gave_no_readings_although_the_recorder_r
     earlier = curves.load_before(archive, "rig", 1000 * (START_S + 303))[card(0).id, None]
     loads = [earlier(START_S + second, 1).get("load") for second in (50, 115, 130, 145, 200)]
     assert loads == [50, None, None, None, 50]
+
+
+@pytest.mark.parametrize("outage", [{"power_w": None}, {"state": "stale"}])
+def test_usage_says_how_long_a_card_had_no_power_reading(path, outage):
+    used = usage_of(archive_of(path, [*working(range(101)), *working(range(101, 281), **outage)]))
+    assert used.unmeasured_gpu_hours == pytest.approx(0.05)
+    assert usage_of(Archive([path]), 0, 90).unmeasured_gpu_hours == 0
+    assert "no power reading for 0.05 GPU-hours" in str(usage_lines(used, 100))
 
 
 def test_a_file_stays_within_its_limit_and_keeps_the_totals(path):
