@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import time
 from pathlib import Path
 
@@ -69,7 +68,7 @@ def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_
     write("go", "")  # this job fails while there is no scheduler
     eventually(lambda: len(jobs("list", "failed")) == 3)
     for _ in range(2):
-        subprocess.run([*wrapper, "gputui", "run", "--detach", "--", "true"], check=True)
+        gputui("run", "--detach", "--", "true", under=wrapper)
         eventually(lambda: not schedulers())
     assert [text.partition(":")[0] for text in sent("job-failed")] == ["job 2 failed", "2 jobs failed (1 and 3)"]
 
