@@ -41,7 +41,10 @@ class ProcessDirectory:
 
     def take(self, answer: Described) -> None:
         self._described |= {process.pid: process for process in answer.changed}
-        self._ended, self._asked_at = set(answer.ended), None
+        self._ended = set(answer.ended)
+        # The answer may be to an earlier request, which was sent before another card had listed its processes.
+        if all(pid in self._described or pid in self._ended for pid in self._asked):
+            self._asked_at = None
 
     def details(self, pid: int) -> Process:
         return self._described.get(pid) or Process(pid)
