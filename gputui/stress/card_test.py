@@ -62,7 +62,7 @@ class CardTest:
         self._worker_pid: int | None = None
         self._found: DeviceFound | None = None
         self._unproved_engine: str | None = None
-        self._host_busy = self._has_worked = self._was_silent_through_reset = False
+        self._host_busy = self._has_worked = self._was_silent_through_reset = self._was_just_paused = False
         self._received_at, self._stalled_s, self._paused_s = now(), 0.0, 0.0
         self._began_at: float | None = None
         self._unreadable_since: float | None = None
@@ -162,13 +162,14 @@ class CardTest:
     def _record_sample(self, sample: Measured) -> None:
         record, card, (measure, amount, seconds, stalled_s) = self.record, self.card, sample
         self._has_worked, self._was_silent_through_reset = True, False
+        was_paused, self._was_just_paused = self._was_just_paused, False  # a pause excuses only the sample that it hit
         self._stalled_s += stalled_s
         record.worked_s = round((record.worked_s or 0) + seconds - stalled_s, 3)
         if measure not in MEASURES or not seconds or not record.test:
             return
         record.measure = measure
         self._add_to_rate(measure, amount, seconds)
-        disturbance = blame.describe_disturbance(card, self._worker_pid, was_paused=bool(self._paused_s))
+        disturbance = blame.describe_disturbance(card, self._worker_pid, was_paused=was_paused)
         conditions = Conditions.of(card, was_disturbed=bool(disturbance), is_proved=not self._unproved_engine)
         excuse = disturbance or blame.describe_throttling(card)
         self.speeds.add(
@@ -236,7 +237,7 @@ class CardTest:
         silent_s = self._now() - self._received_at
         timeout_s = self._settings.worker_silence_s if self.stage == "running" else self._settings.driver_start_s
         if silent_s > 1 and self._worker_pid and self._launcher.is_paused(self._worker_pid):
-            self._received_at, self._paused_s = self._now(), self._paused_s + silent_s
+            self._received_at, self._paused_s, self._was_just_paused = self._now(), self._paused_s + silent_s, True
             if self._paused_s > MAX_PAUSE_S:
                 self.conclude(StopReason("host", f"the test process was paused for over {MAX_PAUSE_S} s"))
         elif silent_s - self.worker.starved_s(silent_s) > timeout_s:

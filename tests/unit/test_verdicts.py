@@ -57,11 +57,11 @@ class Bench:
             self.test.send_tick(go_at=1)
             self.test.receive(RunningTest(name))
 
-    def seconds(self, number, *, working=True, **changes):
+    def seconds(self, number, *, working=True, speed=1, **changes):
         for _ in range(round(4 * number)):
             self.clock.advance(0.25)
             if working and self.test.worker:
-                self.test.receive(Measured("fp32_flop_per_s", 1e9, 0.25))
+                self.test.receive(Measured("fp32_flop_per_s", speed * 1e9, 0.25))
             if not self.test.is_over:
                 self.test.observe(card(**self.facts | changes), 0)
         return self
@@ -89,6 +89,15 @@ def test_a_worker_that_was_paused_gives_neither_a_hang_nor_a_pass():
     bench = Bench().seconds(1)
     bench.launcher.paused = True
     assert bench.seconds(30, working=False).outcome == ("inconclusive", "host")
+
+
+@pytest.mark.parametrize(("speed", "expected"), [(1, ("pass", None)), (0.2, ("fail", "slow"))])
+def test_a_short_pause_does_not_excuse_what_follows_it(speed, expected):
+    bench = Bench().seconds(2)
+    bench.launcher.paused = True
+    bench.seconds(2, working=False).launcher.paused = False
+    assert bench.seconds(6, speed=speed).outcome == expected
+    assert not bench.record.steady["fp32_flop_per_s"].was_disturbed
 
 
 def test_a_silent_worker_fails_as_hung():
