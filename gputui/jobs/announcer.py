@@ -13,7 +13,7 @@ from gputui.history import job_events
 from gputui.jobs import reason
 from gputui.jobs.state import Job
 from gputui.jobs.store import Store
-from gputui.jobs.tables import Ending
+from gputui.jobs.tables import Ending, Tables
 from gputui.model.problem import Severity
 from gputui.model.snapshot import Event
 from gputui.monitor.alert_command import AlertCommand
@@ -80,8 +80,8 @@ class Announcer:
         self._submission_ids: set[int] = set()  # of the jobs that have ended since this scheduler started
         self._polled_at = self._ended_at = -inf
         self._read_s, self._seen = time.time(), set[Ending]()
-        self._new_endings()
         with suppress(GputuiError), store.read() as tables:
+            self._new_endings(tables)
             for job in tables.get_many(tables.ids_unannounced()):  # a scheduler was killed, or none was running
                 self._failed.add(job.id, time.monotonic())
                 self._submission_ids.add(job.submission.id)
@@ -90,22 +90,21 @@ class Announcer:
         self._stalled_jobs[job.id] = job
         self._stalled.add(job.id, time.monotonic())
 
-    def _new_endings(self) -> list[Ending]:
-        with suppress(GputuiError), self._store.read() as tables:  # the scheduler reports an unreadable database
-            endings = tables.endings_after(min(self._read_s, now_s := time.time()) - LATE_S, self._context_key)
-            new, self._seen, self._read_s = endings - self._seen, endings, now_s
-            return sorted(new, key=lambda ending: ending.ended_s)
-        return []
+    def _new_endings(self, tables: Tables) -> list[Ending]:
+        endings = tables.endings_after(min(self._read_s, now_s := time.time()) - LATE_S, self._context_key)
+        new, self._seen, self._read_s = endings - self._seen, endings, now_s
+        return sorted(new, key=lambda ending: ending.ended_s)
 
     def _collect(self) -> None:
         self._polled_at = now = time.monotonic()
         if (config_ns := storage.changed_ns(config.config_file())) != self._config_ns:
             self._config_ns, self.settings, self._command = config_ns, config.load_or_default(log.write), None
-        for ending in self._new_endings():
-            self._submission_ids.add(ending.submission_id)
-            self._ended_at = now
-            if ending.kind in ("failed", "vanished"):
-                self._failed.add(ending.id, now)
+        with suppress(GputuiError), self._store.read() as tables:  # the scheduler reports an unreadable database
+            for ending in self._new_endings(tables):
+                self._submission_ids.add(ending.submission_id)
+                self._ended_at = now
+                if ending.kind in ("failed", "vanished"):
+                    self._failed.add(ending.id, now)
 
     def poll(self) -> None:
         if time.monotonic() - self._polled_at >= POLL_S:

@@ -88,8 +88,9 @@ def _exceptions(lines: Sequence[str]) -> Iterator[_Exception]:
         is_in_frames = bool(FRAME.match(line)) or (is_in_frames and line.startswith(" "))
     for (start, match), (end, _) in zip(starts, [*starts[1:], (len(lines), None)], strict=False):
         own = [] if match["message"] is None else [match["message"], *lines[start + 1 : end][:3]]
-        first, second, *_ = *filter(None, map(str.strip, own)), "", ""
-        message = f"{first} {second}".strip() if first.endswith(":") else first  # such a line only introduces the cause
+        texts = [line.strip() for line in own if line.strip()]
+        is_introduction = bool(texts) and texts[0].endswith(":")  # the cause is then on the next line
+        message = " ".join(texts[: 2 if is_introduction else 1])
         yield _Exception(start, end, f"{match['type']}: {message}" if message else match["type"])
 
 
