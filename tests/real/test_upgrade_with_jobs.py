@@ -42,6 +42,7 @@ def test_every_job_is_migrated_without_loss_and_the_queue_continues(here):
     before, (old_scheduler,) = old_jobs(), schedulers()
     for was, now in zip(before, jobs(), strict=True):
         assert includes(now | {"waits_for": was["waits_for"]}, was)
+    assert job(1)["run_s"] is not None and job(2)["run_s"] is None  # only the last attempt of a job was timed
     assert "accuracy" in log(1) and old_scheduler not in schedulers()
     assert old("run", "--detach", "--", "true").returncode == 125
     write("go", "")

@@ -100,30 +100,34 @@ def test_a_card_much_slower_than_others_of_its_model_fails():
     assert reasons(as_json("stress", "--duration", 12, "--tests", "compute", status=1)) == [None, None, "slow"]
 
 
-@rig_of("rtx4090")
-def test_a_check_that_misses_the_planted_fault_cannot_pass(tmp_path, monkeypatch):
+def first_gpu():
+    """Open the first card as a worker does, with a supervisor that sends nothing."""
     import pyopencl as cl
 
+    from gputui.stress.worker import gpu
+
+    return gpu.Gpu(cl.get_platforms()[0].get_devices()[0], gpu.SupervisorLink(iter(lambda: time.sleep(60), 0)))
+
+
+@rig_of("rtx4090")
+def test_a_check_that_misses_the_planted_fault_cannot_pass(tmp_path, monkeypatch):
     from gputui.stress.worker import engines, gpu, tests
     from gputui.stress.worker.faults import CardFaultError
 
     for source in gpu.KERNELS.iterdir():
         write(tmp_path / source.name, source.read_text().replace("return right;", "return true;"))
     monkeypatch.setattr(gpu, "KERNELS", tmp_path)
-    device = gpu.Gpu(cl.get_platforms()[0].get_devices()[0], gpu.SupervisorLink(iter(lambda: time.sleep(60), 0)))
+    device = first_gpu()
     with pytest.raises(CardFaultError, match="deliberate error"):
         tests.Spinner(device, engines.FP32)
 
 
 @rig_of("rtx4090")
 def test_batches_stop_growing_when_one_holds_all_the_work():
-    import pyopencl as cl
-
     from gputui.stress.worker import gpu
     from gputui.stress.worker.arena import KernelPass, LaunchSizer
 
-    device = gpu.Gpu(cl.get_platforms()[0].get_devices()[0], gpu.SupervisorLink(iter(lambda: time.sleep(60), 0)))
-    sizes = []
+    device, sizes = first_gpu(), []
     for _ in range(500):  # a long `patterns` test has thousands of short rounds
         work = LaunchSizer(iter([KernelPass(100, lambda _, groups: groups)]))
         device.drive("", lambda size, work=work: sizes.append(size) or work.enqueue(size), work.has_more)

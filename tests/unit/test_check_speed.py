@@ -245,6 +245,12 @@ def test_text_from_a_driver_is_escaped_in_the_html_report():
     assert not {"script", "img", "i"} & set(tags) and tags.count("polyline") == 6 and "&lt;i&gt;" in page
 
 
+def test_the_page_and_the_terminal_both_mark_the_finding_that_prevents_a_verdict():
+    result = result_of(h200(record={"tests": {"memory": Outcome("not-run")}}))
+    assert '<span class="badge unsure">unsure</span>' in report.page(result)
+    assert "UNSURE not-tested" in "".join(text for line in check_result.lines(result, 80) for text, _ in line)
+
+
 def across(*hosts):
     """Compare the hosts' results after a round trip through JSON, as over SSH."""
     sent = (codec.encode(replace(result_of(*cards), host=f"rig{at}")) for at, cards in enumerate(hosts))
