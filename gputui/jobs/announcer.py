@@ -78,6 +78,7 @@ class Announcer:
         self._failed, self._stalled = Throttle(), Throttle()
         self._stalled_jobs: dict[int, Job] = {}  # as they were when they stalled
         self._submission_ids: set[int] = set()  # of the jobs that have ended since this scheduler started
+        self._has_job_ended_by_itself = False
         self._polled_at = self._ended_at = -inf
         self._read_s, self._seen = time.time(), set[Ending]()
         with suppress(GputuiError), store.read() as tables:
@@ -85,6 +86,7 @@ class Announcer:
             for job in tables.get_many(tables.ids_unannounced()):  # a scheduler was killed, or none was running
                 self._failed.add(job.id, time.monotonic())
                 self._submission_ids.add(job.submission.id)
+                self._has_job_ended_by_itself = True
 
     def add_stalled(self, job: Job) -> None:
         self._stalled_jobs[job.id] = job
@@ -102,6 +104,7 @@ class Announcer:
         with suppress(GputuiError), self._store.read() as tables:  # the scheduler reports an unreadable database
             for ending in self._new_endings(tables):
                 self._submission_ids.add(ending.submission_id)
+                self._has_job_ended_by_itself |= ending.kind != "stopped"
                 self._ended_at = now
                 if ending.kind in ("failed", "vanished"):
                     self._failed.add(ending.id, now)
@@ -154,7 +157,7 @@ class Announcer:
             with self._store.read() as tables:
                 is_empty = not (tables.ids_of_kind("running", 1) or tables.ids_of_kind("waiting", 1))
                 counts = tables.count_by_kind(self._submission_ids)  # whole batches, as `jobs wait` counts them
-            if is_empty and counts.keys() - {"stopped"}:
+            if is_empty and self._has_job_ended_by_itself and counts.keys() - {"stopped"}:
                 results = ", ".join(f"{number:,} {kind}" for kind, number in sorted(counts.items()))
                 self._send("jobs-finished", "note", f"all your jobs have ended: {results}")
         if self._command:

@@ -74,6 +74,18 @@ def test_failures_that_a_killed_scheduler_had_not_reported_are_reported_once_by_
 
 
 @ONE
+def test_stopping_a_retried_job_does_not_announce_its_batch_again():
+    gputui("run", "--batch", batch("exit 1", "test -e go && sleep 600"))
+    eventually(lambda: sent("jobs-finished") and not schedulers())
+    write("go", "")
+    gputui("jobs", "retry", 2)
+    eventually(lambda: jobs("list", "running"))
+    gputui("jobs", "stop", 2)
+    eventually(lambda: not schedulers())
+    assert sent("jobs-finished") == ["all your jobs have ended: 2 failed"]
+
+
+@ONE
 def test_the_last_alert_counts_a_whole_batch_although_its_scheduler_was_killed():
     gputui("run", "--batch", batch("exit 1", "until [ -e go ]; do sleep 0.1; done", "true"))
     eventually(lambda: sent("job-failed") and jobs("list", "running"))
