@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from gputui.base.text import count, join_truncated
 from gputui.model.inspection import NcclStatus
 from gputui.why import progress
-from gputui.why.judgement import LAUNCH_BYTES_PER_S, PEER_BYTES_PER_S, pcie_bytes_per_s
+from gputui.why.judgement import PEER_BYTES_PER_S, pcie_bytes_per_s
 from gputui.why.observation import Observation
 from gputui.why.progress import Sign
 from gputui.why.signals import Signals
@@ -14,6 +14,9 @@ from gputui.why.signals import Signals
 # A healthy kernel that runs long on few compute units looks like a stuck one. Only time tells them apart.
 LIKELY_AFTER_S = 20
 RANK_WAIT_S = 10  # by default, how long a rank gets to catch up before NCCL's report is believed
+# Constant launches cause over 100 MB/s of PCIe traffic. Without performance counters the traffic is a short sample, in
+# which another monitor's queries to the driver have read as up to 21 MB/s.
+MAX_BACKGROUND_BYTES_PER_S = 50e6
 MAX_POLLING_BYTES_PER_S = 300e6  # a waiting NCCL kernel polls the host's memory, at about 100 MB/s
 
 Suspicion = Literal["ranks-disagree", "motionless", "unreadable"]  # the last: only its stack could show progress
@@ -51,7 +54,7 @@ def suspect(signals: Signals, job: JobEvidence) -> Suspicion | None:
     if behind and behind <= {process.pid for process in job.processes}:
         return "ranks-disagree"
     # Launches and exchanges show as traffic, even if the CPU is always seen on the same line.
-    max_bytes_per_s = MAX_POLLING_BYTES_PER_S if job.nccl else LAUNCH_BYTES_PER_S
+    max_bytes_per_s = MAX_POLLING_BYTES_PER_S if job.nccl else MAX_BACKGROUND_BYTES_PER_S
     has_traffic = pcie_bytes_per_s(signals) >= max_bytes_per_s or (signals.peer_bytes_per_s or 0) >= PEER_BYTES_PER_S
     returns = {process.has_returned for process in job.processes if process.pid in job.spinning}
     if has_traffic or True in returns or not progress.spins_without_gaps(signals):

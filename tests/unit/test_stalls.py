@@ -9,9 +9,11 @@ from gputui.model.activity import Activity
 from gputui.model.inspection import Counters, Frame, Stacks, ThreadStack, Waits
 from gputui.model.readings import Process
 from gputui.sources import nccl
-from gputui.why import frames, progress
+from gputui.why import frames, progress, stuck
+from gputui.why.observation import Observation
 from gputui.why.progress import Sign
 from gputui.why.recent import RecentCauses
+from gputui.why.signals import Signals
 from gputui.why.stall import CardWork, Look, ProcessLook, StallTimer
 
 LIBRARY = "/opt/venv/lib/python3.12/site-packages"
@@ -117,6 +119,20 @@ def test_the_dashboard_gives_no_advice_on_batches_for_a_card_that_may_be_stuck()
     for _ in range(5):
         recent.add(snapshot(spinning))
     assert "stuck" in recent.explanations([spinning])[0].advice
+
+
+@pytest.mark.parametrize(
+    ("received", "sent", "suspicion"),
+    [(1.9e6, 2.3e6, "motionless"), (17.9e6, 20.5e6, "motionless"), (248e6, 44e6, None)],
+    ids=["a quiet link", "another monitor's queries", "kernel launches"],
+)
+def test_only_the_programs_own_traffic_clears_a_card_of_being_stuck(received, sent, suspicion):
+    """The rates of PCIe traffic were read on an H200."""
+    spinning = {"load_percent": 99.6, "memory_time_percent": 0, "power_w": 136, "power_limit_w": 700}
+    signals = Signals(**spinning, power_default_limit_w=700, pcie_rx_bytes_per_s=received, pcie_tx_bytes_per_s=sent)
+    counters = {1: Counters("python", io_bytes=0)}
+    process = Observation(1, look(own(5)).processes[0].samples, counters, counters, 20, Waits({}), has_returned=False)
+    assert stuck.suspect(signals, stuck.JobEvidence([process], spinning={1})) == suspicion
 
 
 def test_nccls_report_gives_each_ranks_count_and_pid():
