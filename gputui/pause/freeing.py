@@ -31,6 +31,7 @@ CANNOT_HOLD = (
     "kernel.yama.ptrace_scope allows this only for jobs. `gputui pause --force PID` takes the risk"
 )
 WOULD_CRASH = "gputui may not hold its threads still, and one of JAX's threads would crash it while its memory moves"
+UNREADABLE = "gputui cannot read what is on the card, and `gputui list` says why"
 UNLISTED = "the driver does not say which memory is its own, as often happens in a container"
 
 
@@ -77,12 +78,15 @@ def uses_of(pids: Collection[int], cards: Sequence[Device]) -> tuple[CardUse, ..
     return tuple(CardUse(card.id, one.pid, one.memory_bytes) for card, one in listed if one.pid in pids)
 
 
-def cards_with_unlisted_use(open_files: Collection[str], cards: Sequence[Device]) -> list[Device]:
-    """Return the cards that processes have open, and on which they may have memory that the driver does not list."""
-    opened = (card for card in cards if any(n in open_files and not n.startswith(SHARED_NODES) for n in card.nodes))
-    return [
-        card for card in opened if card.state != "ok" or not card.processes_readable or has_unexplained_memory(card)
-    ]
+def unlisted_use(open_files: Collection[str], claimed: Collection[str], cards: Sequence[Device]) -> str | None:
+    """Return why processes may have memory that no driver lists, or None. `claimed` has the ids of their cards."""
+    opened = [card for card in cards if any(n in open_files and not n.startswith(SHARED_NODES) for n in card.nodes)]
+    own = [*opened, *(card for card in cards if card.id in claimed)]
+    if any(card.hard_masked or card.state not in ("ok", "asleep") for card in own):
+        return UNREADABLE
+    if any(card.state != "ok" or not card.processes_readable or has_unexplained_memory(card) for card in opened):
+        return UNLISTED
+    return None
 
 
 def _card_obstacle(card: Device, use: CardUse) -> str | None:
@@ -92,7 +96,9 @@ def _card_obstacle(card: Device, use: CardUse) -> str | None:
         return "the card's memory is the host's RAM already"
     if card.partitions:
         return "gputui does not move the memory of a MIG instance"
-    if card.state != "ok" or use.memory_bytes is None or card.memory_free_bytes is None:
+    if card.state != "ok":
+        return UNREADABLE
+    if use.memory_bytes is None or card.memory_free_bytes is None:
         return UNLISTED
     if any(one.pid == use.pid and one.kind == "graphics" for one in card.processes):
         return NOT_CUDA

@@ -179,10 +179,10 @@ class _Pauser:
         if uses := self._read_uses():
             self._record = self._record._replace(uses=self._record.uses or uses)
             return "some of its memory is still there"
+        if self._record.checkpointed:  # the workers that it forked keep its device files open, but not its memory
+            return None
         open_files = {file for pid in self._record.living_pids() for file in process_activity.open_files(pid)}
-        # The workers that a CUDA process forked keep its device files open, but not its memory.
-        unlisted = [] if self._record.checkpointed else freeing.cards_with_unlisted_use(open_files, self._cards)
-        return freeing.UNLISTED if unlisted else None
+        return freeing.unlisted_use(open_files, self._record.holding.cards, self._cards)
 
     def finish(self, obstacle: str | None = None) -> Pause:
         """Stop what still runs, find out whether the cards are free, and hand them back to the queue if they are."""
