@@ -38,7 +38,7 @@ def check_card(machine: MachineEvidence, card: Device) -> Iterator[Diagnosis]:
             "note",
             "The card is masked, so `gputui run` hides it.",
             f"{card.id}: {card.mask.reason or 'no reason was given'}.",
-            f"gputui unmask {card.id}",
+            f"sudo gputui unmask --system {card.id}" if card.mask.scope == "system" else f"gputui unmask {card.id}",
         )
     if evidence := _problem_details(card, "stress-failed"):
         tests = f" --tests {card.last_stress.test}" if card.last_stress and card.last_stress.test else ""

@@ -7,14 +7,24 @@ from gputui.doctor import health
 from gputui.doctor.evidence import MachineEvidence
 from gputui.doctor.probes import Probes
 from gputui.model.hardware import MemoryHealth
+from gputui.model.mask import Mask
 from gputui.model.readings import Errors, Link
 from gputui.store.config import Settings
 
 
-def diagnosed(**facts):
+def findings(**facts):
     examined = card(**facts)
     machine = MachineEvidence((examined,), {}, Probes([examined], Settings(), print), None)
-    return [(finding.code, finding.severity) for finding in health.check_card(machine, examined)]
+    return list(health.check_card(machine, examined))
+
+
+def diagnosed(**facts):
+    return [(finding.code, finding.severity) for finding in findings(**facts)]
+
+
+@pytest.mark.parametrize(("scope", "command"), [("user", "gputui unmask"), ("system", "sudo gputui unmask --system")])
+def test_the_fix_for_a_soft_mask_lifts_it_where_it_is_stored(scope, command):
+    assert [finding.fix for finding in findings(mask=Mask("soft", scope))] == [f"{command} 0000:01:00.0"]
 
 
 @pytest.mark.parametrize(
