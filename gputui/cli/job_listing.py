@@ -117,9 +117,10 @@ def _print_json(
         ids = chain.from_iterable(range(low, high + 1) for low, high in one.ids) if one.ids else [None]
         known = {"user": one.user, "state": one.state, "devices": one.devices, "waits_for": one.waits_for}
         numbers = {"indices": [indices.get(id) for id in one.devices]}
+        listed = islice(ids, max(1, min(one.job_count, MAX_LISTED_OF_OTHERS // len(others))))
         entries += [
-            dict.fromkeys(KEYS) | known | numbers | {"id": id}
-            for id in islice(ids, max(1, min(one.job_count, MAX_LISTED_OF_OTHERS // len(others))))
+            dict.fromkeys(KEYS) | known | numbers | {"id": id, "place": None if at else one.place}
+            for at, id in enumerate(listed)
         ]
     counts = dict(totals.counts if totals else Counter(job.kind for job in jobs))
     output.print_json({"schema": SCHEMA, "jobs": entries, "runner_pid": _scheduler_pid(catalog), "counts": counts})

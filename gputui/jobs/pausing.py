@@ -91,7 +91,10 @@ def first_turn(store: Store, job: Job) -> Turn:
 @contextmanager
 def keeping_cards(turns: Sequence[tuple[Job, Turn]]) -> Iterator[None]:
     """Keep the paused jobs' cards from the waiting jobs during the block."""
-    entries = tuple(QueueEntry(turn.since_s or 0, job.latest.devices, "its turn", turn.key) for job, turn in turns)
+    entries = tuple(
+        QueueEntry(turn.since_s or 0, job.latest.devices, "its turn", turn.key, jobs=((job.id, job.id),))
+        for job, turn in turns
+    )
     file, has_ended = queue_entries.EntryFile(), threading.Event()
 
     def keep_showing() -> None:

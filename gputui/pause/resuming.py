@@ -120,9 +120,9 @@ def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, 
             if current != checked and _resume_without_cards(checked := current, monitor, on_activity):
                 return
             monitor.wait_for_readings(only=current.cards)
-            request = CardRequest(
-                room.Claimer(current, only_to_save=turn.only_to_save), turn.since_s, turn.key, turn.job
-            )
+            claimer = room.Claimer(current, only_to_save=turn.only_to_save)
+            numbers = [(turn.job, turn.job)] if turn.job else []
+            request = CardRequest(claimer, turn.since_s, turn.key, turn.job, jobs=numbers)
             if granted := waiter.take(monitor.read_again, [request]):
                 try:
                     _resume_on(granted[1], title, current, monitor, on_activity, turn)

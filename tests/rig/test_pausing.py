@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import AMD, NVIDIA, as_json, devices, eventually, gputui, is_gone, rig_of, running, write
+from support import AMD, NVIDIA, as_json, devices, eventually, gputui, is_gone, rig_of, running, set_nvml, write
 from support.cuda import Program
 from support.programs import in_background
 from support.queue import BIN, DAEMON, ONE, User, job, jobs, lines, log, log_order, processes_named, until_exists
@@ -164,6 +164,18 @@ def test_memory_that_cannot_move_keeps_its_card(here, traits, card, under, cause
     train.wait_for_work()
 
 
+@pytest.mark.parametrize("is_masked", [True, False], ids=["hard-masked", "lost"])
+@ONE
+def test_a_card_that_cannot_be_read_is_not_called_empty(here, is_masked):
+    submit(Program("train", 80))
+    if is_masked:
+        gputui("mask", "--hard", 0)
+    else:
+        set_nvml(NVIDIA, "all", "error 15")
+    message = gputui("jobs", "pause", 1).stderr
+    assert "GPU 0 stays held: gputui cannot read" in message and "no GPU memory" not in message
+
+
 @ONE
 def test_an_old_driver_and_several_gpu_processes_are_only_stopped(here):
     os.mkdir("old")
@@ -257,6 +269,8 @@ def test_an_urgent_job_runs_and_the_paused_job_is_next(here):
     assert "held by job 3" in gputui("resume", long.pid, status=1).stderr
     assert "first in your queue" in gputui("jobs", "resume", 1).stderr
     assert (job(1)["waits_for"], job(1)["place"]) == ("room on GPU 0", 1)
+    seen_by_others = User(BIN).json("jobs", "--all-users")["jobs"]
+    assert [(one["id"], one["place"]) for one in seen_by_others if one["waits_for"] == "room on GPU 0"] == [(1, 1)]
     write("allocate", "")
     urgent.wait_for_work()
     urgent.end()
