@@ -283,8 +283,15 @@ def _stop_old_schedulers() -> bool:
     return bool(running)
 
 
+def _was_at_work(found: OldSubmission) -> bool:
+    """Return whether one of the jobs is still running, or the upgrade interrupted them since the last boot."""
+    if found.interrupted and not SYSTEM.has_restarted_since(clock.epoch_s(found.interrupted)):
+        return True
+    return any(old.state != "ended" and old.keeper and old.keeper.is_alive() for old in found.jobs)
+
+
 def _migrate(own: Store) -> bool:
-    """Move the old jobs into the databases. Return whether the upgrade has interrupted the queue in this boot."""
+    """Move the old jobs into the databases. Return whether the queue was at work when it was upgraded."""
     damaged_files, names, by_machine = set[Path](), dict[str, str](), dict[str, list[OldSubmission]]()
     for found in _read_all(damaged_files):
         machines = {old.id: _machine_of(old, own.machine, names) for old in found.jobs}
@@ -300,8 +307,7 @@ def _migrate(own: Store) -> bool:
         is_followed = old.state != "ended" and (old.keeper or old.state != "waiting")
         if not (is_followed or _record(_folder(), old.id) in damaged_files):
             remove_record(own, old.id)
-    failures = [found.interrupted for found in by_machine.get(own.machine, ()) if found.interrupted]
-    return any(not SYSTEM.has_restarted_since(clock.epoch_s(time)) for time in failures)
+    return any(map(_was_at_work, by_machine.get(own.machine, ())))
 
 
 def run(own: Store) -> None:

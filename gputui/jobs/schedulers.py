@@ -122,5 +122,5 @@ def resume(store: Store) -> None:
 
 
 def _needs_watching(job: Job) -> bool:
-    """Return whether a running job needs a scheduler, to retry the job or to enforce its limits."""
-    return bool(job.retries_left or (job.submission.request.has_limit and not job.has_old_supervisor))
+    """Return whether a running job needs a scheduler, to retry it, to enforce its limits or to record its end."""
+    return bool(job.retries_left or job.submission.request.has_limit or job.has_old_supervisor)

@@ -103,6 +103,16 @@ def test_a_job_that_is_running_keeps_its_retry_and_others_can_wait_for_it(here):
     assert (job(1)["outcome"], job(1)["attempts"]) == ("done", 2)
 
 
+@pytest.mark.parametrize("version", releases.COMMITS)
+@ONE
+def test_a_job_that_was_running_at_the_upgrade_raises_its_alerts(here, version):
+    old("run", "--detach", "--", "sh", "-c", f"{WAIT}; exit 4", version=version)
+    gputui("jobs", GPUTUI_ALERTS_COMMAND=f'echo "$GPUTUI_EVENT_CODE" >> {here}/alerts')
+    write("go", "")
+    eventually(lambda: lines("alerts") == ["job-failed", "jobs-finished"])
+    eventually(lambda: not schedulers())
+
+
 @ONE
 def test_running_waiting_and_killed_jobs_of_the_first_release_are_migrated(here):
     first = {"version": "1.0.0"}
