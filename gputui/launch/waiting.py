@@ -39,7 +39,7 @@ class CardRequest(NamedTuple):
     key: str = ""  # identifies the requirements; empty for a foreground command
     job: int | None = None
     job_count: int = 1
-    jobs: Sequence[tuple[int, int]] = ()  # the group's job numbers, as ranges
+    jobs: Sequence[tuple[int, int]] = ()  # the group's job numbers, as ranges; by default, only `job`
 
 
 class Waiter:
@@ -151,5 +151,6 @@ def _entry(request: CardRequest, since_s: float, error: GputuiError) -> QueueEnt
     cards, waits_for = (
         (error.obtainable, error.waits_for) if isinstance(error, AllBusyError) else ((), queue_entries.NO_USABLE_CARD)
     )
-    jobs = tuple(request.jobs[: queue_entries.MAX_RANGES])
+    own = ((request.job, request.job),) if request.job else ()
+    jobs = tuple(request.jobs[: queue_entries.MAX_RANGES]) or own
     return QueueEntry(since_s, cards, waits_for, request.key, request.job_count, jobs)

@@ -121,8 +121,7 @@ def resume(title: str, pause: Pause, monitor: Monitor, on_activity: OnActivity, 
                 return
             monitor.wait_for_readings(only=current.cards)
             claimer = room.Claimer(current, only_to_save=turn.only_to_save)
-            numbers = [(turn.job, turn.job)] if turn.job else []
-            request = CardRequest(claimer, turn.since_s, turn.key, turn.job, jobs=numbers)
+            request = CardRequest(claimer, turn.since_s, turn.key, turn.job)
             if granted := waiter.take(monitor.read_again, [request]):
                 try:
                     _resume_on(granted[1], title, current, monitor, on_activity, turn)
